@@ -1,0 +1,179 @@
+"""Findings: the plain data between the checks that make them and the reports and fixes that read them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from tensorsan.kinds import SEVERITY
+
+
+@dataclass(frozen=True)
+class Location:
+    """An expression in the user's code. Lines count from 1; columns count characters from 0."""
+
+    file: str  # relative to the folder where the run began, if it lies under it
+    line: int
+    column: int | None = None
+    end_line: int | None = None
+    end_column: int | None = None
+    function: str = ""  # empty at the top level of a module
+    source: str = ""  # the whole text of `line`, so that a report needs no source file
+    cell: str = ""  # "cell 3" in a notebook, where `line` counts within that cell
+
+    @property
+    def code(self) -> str:
+        """The expression's text, as far as it lies on its first line."""
+        if self.column is None:
+            return self.source.strip()
+        return self.source[self.column : self.end_column if self.end_line == self.line else None].strip()
+
+
+@dataclass(frozen=True)
+class Step:
+    """A line that a value went through, and what the value was after it."""
+
+    at: Location
+    container: str = ""
+    dtype: str = ""
+    device: str = ""
+    note: str = ""  # "NumPy makes float64 by default"
+    bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Operand:
+    """One side of a clash."""
+
+    name: str  # "input", "weight of Conv1d"
+    trait: str  # what sets it apart, to complete "the ... comes from": "float64", "CPU tensor", "list"
+    container: str = ""  # "torch.Tensor", "numpy.ndarray", "list"
+    dtype: str = ""
+    device: str = ""
+    shape: tuple[int, ...] | None = None
+    bytes: int | None = None
+    at: Location | None = None  # the expression that passes it in, within the finding's `at`
+    trail: tuple[Step, ...] = ()  # oldest first
+    origin_known: bool = False  # whether the trail begins at the origin
+    other_origins: tuple[Step, ...] = ()  # `a64 + b64` has two
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What the offending operand should have been. An empty field is right as it is, or not known."""
+
+    container: str = ""
+    dtype: str = ""
+    device: str = ""
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    """The best candidate fix, as the changed lines would read. It has not been checked by a run."""
+
+    file: str
+    lines: tuple[tuple[int, str], ...]  # line number after the change, and text
+    title: str = ""
+    cell: str = ""
+
+
+@dataclass(frozen=True)
+class ChangedValues:
+    """What a lossy cast did, the first time that it was seen."""
+
+    before: str
+    after: str
+    changed: int
+    checked: int
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What a hidden copy or a promotion allocates each time; the finding's count gives the total."""
+
+    bytes_before: int
+    bytes_after: int
+    values_survive: bool | None = None  # None if not checked
+
+
+@dataclass
+class Finding:
+    """One cause, however often and wherever it strikes."""
+
+    kind: str
+    message: str
+    at: Location
+    origin: Location | None = None
+    count: int = 1
+    repaired: bool = False  # at every strike
+    repair: str = ""  # completes "it was ... so that the run could go on": "cast to float32"
+    cause: str = ""  # what went wrong, more finely than `kind`: "plain-attribute". Fixes start from it.
+    operands: tuple[Operand, ...] = ()  # the offending one first
+    wanted: Wanted = Wanted()
+    callers: tuple[Location, ...] = ()  # the user's calls that led to `at`, innermost first
+    also_at: tuple[Location, ...] = ()  # other lines where this cause struck
+    related: dict[str, Location] = field(default_factory=dict)  # by role: "dropped", "model-moved"
+    help: str = ""
+    suggestion: Suggestion | None = None
+    notes: tuple[str, ...] = ()
+    changed_values: ChangedValues | None = None
+    cost: Cost | None = None
+    ranks: tuple[int, ...] = ()
+    # The first names this cause. The others name its siblings, such as the other tensors of a batch.
+    cause_keys: tuple[str, ...] = ()
+
+    @property
+    def severity(self) -> str:
+        return SEVERITY[self.kind]
+
+    def keys(self) -> list[tuple[str, str]]:
+        place = self.origin or self.at
+        names = self.cause_keys or (f"{place.file}:{place.cell}:{place.line}",)
+        return [(self.kind, name) for name in names]
+
+
+@dataclass
+class Report:
+    """All that one run, or several merged, has to say."""
+
+    findings: list[Finding] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)  # tensorsan's own limits: what it could not check
+    command: tuple[str, ...] = ()  # the program and its arguments
+    simulate: str = ""
+    exit_code: int | None = None  # the program's own
+    timed_out: bool = False
+    seconds: float | None = None
+    job: str = ""  # the same for all ranks of one distributed job
+
+
+MOST_OTHER_PLACES = 8
+
+
+def merge(findings: Iterable[Finding]) -> list[Finding]:
+    """Join findings that have one cause, keeping the order in which causes first struck."""
+    merged: list[Finding] = []
+    position_by_key: dict[tuple[str, str], int] = {}
+    for finding in findings:
+        keys = finding.keys()
+        position = position_by_key.get(keys[0])
+        if position is None:
+            position = len(merged)
+            merged.append(finding)
+        else:
+            merged[position] = _join(merged[position], finding)
+        for key in keys:
+            position_by_key.setdefault(key, position)
+    return merged
+
+
+def _join(first: Finding, later: Finding) -> Finding:
+    places = {(at.file, at.cell, at.line): at for at in (*first.also_at, later.at, *later.also_at)}
+    places.pop((first.at.file, first.at.cell, first.at.line), None)
+    return replace(
+        first,
+        count=first.count + later.count,
+        repaired=first.repaired and later.repaired,
+        also_at=tuple(places.values())[:MOST_OTHER_PLACES],
+        ranks=tuple(sorted({*first.ranks, *later.ranks})),
+        cause_keys=tuple(dict.fromkeys(name for _, name in first.keys() + later.keys())),
+    )

@@ -1,0 +1,32 @@
+"""The kinds of finding, and how severe each is."""
+
+DTYPE_MISMATCH = "dtype-mismatch"
+DEVICE_MISMATCH = "device-mismatch"
+BAD_DEVICE = "bad-device"
+WRONG_CONTAINER = "wrong-container"
+LOSSY_CAST = "lossy-cast"
+HIDDEN_COPY = "hidden-copy"
+SILENT_PROMOTION = "silent-promotion"
+DISCARDED_CONVERSION = "discarded-conversion"
+
+ERROR = "error"
+WARNING = "warning"
+
+SEVERITY = {
+    DTYPE_MISMATCH: ERROR,
+    DEVICE_MISMATCH: ERROR,
+    BAD_DEVICE: ERROR,
+    WRONG_CONTAINER: ERROR,
+    LOSSY_CAST: WARNING,
+    HIDDEN_COPY: WARNING,
+    SILENT_PROMOTION: WARNING,
+    DISCARDED_CONVERSION: WARNING,
+}
+
+
+def unknown_name(what: str, name: str, known: list[str]) -> str:
+    """The message for a misspelt kind, key or command, with the nearest right one."""
+    import difflib
+
+    nearest = difflib.get_close_matches(name, known, n=1, cutoff=0)
+    return f"unknown {what} {name!r}; did you mean {nearest[0]!r}?"
