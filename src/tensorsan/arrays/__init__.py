@@ -1,0 +1,82 @@
+"""What each framework's values are, told without importing a framework or running the user's code."""
+
+from __future__ import annotations
+
+from _weakref import ref  # `weakref` itself takes a millisecond to import.
+
+from tensorsan.arrays.adapter import Adapter
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+__all__ = ["Adapter", "adapter_for", "ancestors"]
+
+# (top-level package, class name) of a base class -> the module in this package that adapts it.
+_ARRAY_CLASSES = {
+    ("numpy", "ndarray"): "numpy",
+    ("numpy", "generic"): "numpy",
+    ("pandas", "Series"): "pandas",
+    ("pandas", "DataFrame"): "pandas",
+    ("torch", "Tensor"): "torch",
+    ("tensorflow", "Tensor"): "tensorflow",
+    ("tensorflow", "Variable"): "tensorflow",
+    ("jax", "Array"): "jax",
+    ("jax", "Tracer"): "jax",
+    ("jaxlib", "ArrayImpl"): "jax",
+    ("chainer", "Variable"): "chainer",
+    ("keras", "KerasTensor"): "keras",
+    ("keras", "KerasVariable"): "keras",
+    ("keras", "Variable"): "keras",
+}
+# Holds an empty marker class named Tensor, which things that are no tensors inherit too.
+_MARKER_MODULE = "tensorflow.python.types.core"
+
+# The descriptors of `type` itself, which a metaclass cannot override.
+_mro_of = type.__dict__["__mro__"].__get__
+_module_of = type.__dict__["__module__"].__get__
+_name_of = type.__dict__["__name__"].__get__
+
+# Keyed by id, since hashing a class would run its metaclass and keep it alive.
+_adapters: dict[int, Adapter | None] = {}
+_watchers: dict[int, object] = {}
+
+
+def adapter_for(value: object) -> Adapter | None:
+    """The adapter of `value`'s framework, or None if it is no array."""
+    try:
+        return _adapters[id(type(value))]
+    except KeyError:
+        pass
+    return _learn(type(value))
+
+
+def ancestors(kind: type) -> Iterator[tuple[str, str]]:
+    """The module and name of a class and of each of its bases, nearest first."""
+    for base in _mro_of(kind):
+        try:
+            module = _module_of(base)
+        except AttributeError:
+            continue
+        if type(module) is str:
+            yield module, _name_of(base)
+
+
+def _learn(kind: type) -> Adapter | None:
+    adapter: Adapter | None = None
+    for module, name in ancestors(kind):
+        framework = _ARRAY_CLASSES.get((module.partition(".")[0], name))
+        if framework and module != _MARKER_MODULE:
+            adapter = __import__(f"{__name__}.{framework}", fromlist=["ADAPTER"]).ADAPTER
+            break
+
+    key = id(kind)
+    adapters, watchers = _adapters, _watchers  # The globals may be gone when a class dies at exit.
+
+    def forget(_: object) -> None:
+        adapters.pop(key, None)
+        watchers.pop(key, None)
+
+    _watchers[key] = ref(kind, forget)
+    _adapters[key] = adapter
+    return adapter

@@ -1,0 +1,89 @@
+"""The questions that every framework answers about its arrays."""
+
+from __future__ import annotations
+
+from tensorsan.arrays import dtypes
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from contextlib import AbstractContextManager
+    from typing import Any
+
+PIECE_ELEMENTS = 1 << 17
+
+
+class Adapter:
+    """Reads one framework's arrays. The describing methods have no side effects and copy no data."""
+
+    framework: str
+
+    def container(self, value: Any) -> str:
+        raise NotImplementedError
+
+    def dtype(self, value: Any) -> str:
+        """The plain name, such as "float64"."""
+        raise NotImplementedError
+
+    def device(self, value: Any) -> str:
+        """Such as "cpu" or "cuda:0"; empty for a symbolic value."""
+        return "cpu"
+
+    def shape(self, value: Any) -> tuple[int, ...]:
+        """With -1 for an unknown size. An unknown rank reads as (-1,)."""
+        return tuple(size if isinstance(size, int) else -1 for size in value.shape)
+
+    def nbytes(self, value: Any) -> int:
+        """0 if a size is unknown."""
+        total = dtypes.itemsize(self.dtype(value))
+        for size in self.shape(value):
+            total *= max(size, 0)
+        return total
+
+    def concrete(self, value: Any) -> bool:
+        """Whether there are values to read, unlike in a placeholder, a tracer or a meta tensor."""
+        return True
+
+    def host_view(self, value: Any) -> Any:
+        """An ndarray of the same dtype, sharing memory if possible. It must not be written to."""
+        raise NotImplementedError
+
+    def to_numpy(self, value: Any) -> Any:
+        """An ndarray with the same values. Floats that NumPy lacks, such as bfloat16, become float32."""
+        array = self.host_view(value)
+        name = self.dtype(value)
+        return array.astype("float32") if name in dtypes.FOREIGN_FLOATS else array
+
+    def pieces(self, value: Any) -> Iterator[tuple[str, Any]]:
+        """All the values, as dtype names with small flat host arrays in the widest dtype of their category.
+
+        uint64 comes as the int64 of the same bits, because PyTorch cannot compute with it.
+        """
+        from tensorsan.arrays.numpy import ADAPTER
+
+        return ADAPTER.pieces(self.host_view(value))
+
+    def quietly(self) -> AbstractContextManager[Any]:
+        """While this is entered, computing with `pieces` neither warns nor reaches the user's hooks."""
+        import numpy
+
+        return numpy.errstate(all="ignore")  # type: ignore[no-any-return]
+
+
+def split(array: Any) -> Iterator[Any]:
+    """Views that cover an ndarray or a tensor in order. Flattening first would copy a strided one whole."""
+    count = 1
+    for size in array.shape:
+        count *= size
+    if count <= PIECE_ELEMENTS:
+        if count:
+            yield array
+        return
+    rows = array.shape[0]
+    step = PIECE_ELEMENTS // (count // rows)
+    if step:
+        for start in range(0, rows, step):
+            yield array[start : start + step]
+    else:
+        for row in range(rows):
+            yield from split(array[row])

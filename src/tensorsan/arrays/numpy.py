@@ -1,0 +1,79 @@
+"""NumPy's arrays and scalars."""
+
+from __future__ import annotations
+
+import numpy
+
+from tensorsan.arrays import dtypes
+from tensorsan.arrays.adapter import Adapter, split
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+_NAMES_BY_KIND = {"U": "str", "T": "str", "S": "bytes", "O": "object", "M": "datetime64", "m": "timedelta64"}
+_WIDEST = {"bool": "int64", "int": "int64", "uint": "int64", "float": "float64", "complex": "complex128"}
+
+# By the class of the dtype, of which there are few. `dtype.name` takes microseconds.
+_names: dict[type, str] = {}
+
+
+def dtype_name(dtype: Any) -> str:
+    """The plain name of a NumPy dtype, whatever its byte order, length or unit."""
+    name = _names.get(type(dtype))
+    if name is None:
+        name = _NAMES_BY_KIND.get(dtype.kind) or ("void" if dtype.name.startswith(("void", "record")) else "")
+        name = _names[type(dtype)] = name or dtype.name
+    return name
+
+
+def _read(value: Any, field: str) -> Any:
+    """A field as NumPy has it, past any property of a subclass."""
+    base = numpy.ndarray if issubclass(type(value), numpy.ndarray) else numpy.generic
+    return getattr(base, field).__get__(value)
+
+
+class NumpyAdapter(Adapter):
+    framework = "numpy"
+
+    def container(self, value: Any) -> str:
+        return "numpy.ndarray" if issubclass(type(value), numpy.ndarray) else "numpy.generic"
+
+    def dtype(self, value: Any) -> str:
+        return dtype_name(value.dtype if type(value) is numpy.ndarray else _read(value, "dtype"))
+
+    def shape(self, value: Any) -> tuple[int, ...]:
+        shape: tuple[int, ...] = value.shape if type(value) is numpy.ndarray else _read(value, "shape")
+        return shape
+
+    def nbytes(self, value: Any) -> int:
+        return int(value.nbytes if type(value) is numpy.ndarray else _read(value, "nbytes"))
+
+    def host_view(self, value: Any) -> Any:
+        return numpy.asarray(value)
+
+    def to_numpy(self, value: Any) -> Any:
+        return value if isinstance(value, numpy.ndarray) else numpy.asarray(value)
+
+    def pieces(self, value: Any) -> Iterator[tuple[str, Any]]:
+        # What lies under a mask is no value.
+        masked = type(value) is not numpy.ndarray and hasattr(type(value), "compressed")
+        for piece in split(value if masked else numpy.asarray(value)):
+            flat = numpy.asarray(piece.compressed()) if masked else piece.reshape(-1)
+            for part in _numbers_among(flat) if flat.dtype.kind == "O" else [flat]:
+                name = dtype_name(part.dtype)
+                widest = name if name in ("float128", "complex256") else _WIDEST.get(dtypes.category(name))
+                if widest and len(part):
+                    yield name, part.astype(widest, copy=False)
+
+
+def _numbers_among(objects: Any) -> Iterator[Any]:
+    """The numbers in an object array, by sort, so that no integer is rounded on the way."""
+    integers = [int(item) for item in objects if isinstance(item, int | numpy.integer)]
+    yield numpy.array([item for item in integers if -(2**63) <= item < 2**63], "int64")
+    yield numpy.array([item for item in integers if 2**63 <= item < 2**64], "uint64")
+    yield numpy.array([item for item in objects if isinstance(item, float | numpy.floating)], "float64")
+
+
+ADAPTER = NumpyAdapter()

@@ -1,0 +1,160 @@
+"""PyTorch's tensors. Only `host_view` and `to_numpy` need NumPy."""
+
+from __future__ import annotations
+
+from contextlib import contextmanager
+
+import torch
+
+from tensorsan.arrays import dtypes
+from tensorsan.arrays.adapter import Adapter, split
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from contextlib import AbstractContextManager
+    from typing import Any
+
+# The private names that this file relies on.
+_is_hooked = torch._C._has_torch_function_unary
+_WithoutFunctionHooks = torch._C.DisableTorchFunction
+_tracing_state = torch._C._get_tracing_state
+_set_tracing_state = torch._C._set_tracing_state
+_is_transformed = torch._C._functorch.is_functorch_wrapped_tensor
+_dispatch_mode_count = torch._C._len_torch_dispatch_stack
+_WithoutTransforms = torch._C._DisableFuncTorch
+
+_WIDEST = {"bool": "int64", "int": "int64", "uint": "int64", "float": "float64", "complex": "complex128"}
+_SPARSE_PARTS = {
+    "torch.sparse_coo": ("_indices", "_values"),
+    "torch.sparse_csr": ("crow_indices", "col_indices", "values"),
+    "torch.sparse_bsr": ("crow_indices", "col_indices", "values"),
+    "torch.sparse_csc": ("ccol_indices", "row_indices", "values"),
+    "torch.sparse_bsc": ("ccol_indices", "row_indices", "values"),
+}
+
+_dtype_names: dict[Any, str] = {}
+_device_names: dict[Any, str] = {}
+
+
+def dtype_name(dtype: Any) -> str:
+    return _dtype_names.get(dtype) or _dtype_names.setdefault(dtype, str(dtype).removeprefix("torch."))
+
+
+def device_name(device: Any) -> str:
+    name = _device_names.get(device)
+    if name is None:
+        name = _device_names[device] = "cpu" if device.type == "cpu" else str(device)
+    return name
+
+
+@contextmanager
+def _unobserved() -> Iterator[None]:
+    """Hide our reads from subclasses, from modes and from the JIT tracer."""
+    state = _tracing_state()
+    _set_tracing_state(None)
+    try:
+        with _WithoutFunctionHooks():
+            if _dispatch_mode_count():
+                from torch.utils._python_dispatch import _disable_current_modes
+
+                with _disable_current_modes():
+                    yield
+            else:
+                yield
+    finally:
+        _set_tracing_state(state)
+
+
+@contextmanager
+def _untransformed() -> Iterator[None]:
+    with _unobserved(), _WithoutTransforms():
+        yield
+
+
+def _dense(value: Any) -> Any:
+    """The values as an ordinary tensor outside the graph."""
+    value = value.detach()
+    if value.is_quantized:
+        return value.dequantize()
+    return value if value.layout is torch.strided or value.is_nested else value.to_dense()
+
+
+class TorchAdapter(Adapter):
+    framework = "torch"
+
+    def container(self, value: Any) -> str:
+        return "torch.Tensor"
+
+    def dtype(self, value: Any) -> str:
+        if _is_hooked(value):
+            with _WithoutFunctionHooks():
+                return dtype_name(value.dtype)
+        return dtype_name(value.dtype)
+
+    def device(self, value: Any) -> str:
+        if _is_hooked(value):
+            with _WithoutFunctionHooks():
+                return device_name(value.device)
+        return device_name(value.device)
+
+    def shape(self, value: Any) -> tuple[int, ...]:
+        if type(value) is torch.Tensor and not (_is_hooked(value) or value.is_nested or _tracing_state()):
+            return tuple([size if type(size) is int else -1 for size in value.shape])
+        with _unobserved():
+            if torch.nn.parameter.is_lazy(value):
+                return (-1,)
+            if value.is_nested and value.layout is torch.strided:
+                return (value.size(0),) + (-1,) * (value.dim() - 1)
+            return super().shape(value)
+
+    def nbytes(self, value: Any) -> int:
+        if type(value) is torch.Tensor and not _is_hooked(value) and value.layout is torch.strided:
+            plain = not (value.is_nested or value.is_quantized)
+            if plain:
+                return super().nbytes(value)
+        with _unobserved():
+            parts = _SPARSE_PARTS.get(str(value.layout))
+            if parts:
+                return sum(self.nbytes(getattr(value.detach(), part)()) for part in parts)
+            count = value.numel()
+            return int(count * value.element_size()) if type(count) is int else 0
+
+    def concrete(self, value: Any) -> bool:
+        with _WithoutFunctionHooks():
+            if value.is_meta or _is_transformed(value) or torch.nn.parameter.is_lazy(value):
+                return False
+        return not hasattr(value, "fake_mode") and type(value).__name__ != "FunctionalTensor"
+
+    def host_view(self, value: Any) -> Any:
+        """PyTorch shares no dtype that NumPy lacks, so those are widened."""
+        with _unobserved():
+            value = _dense(value).cpu()
+            name = dtype_name(value.dtype)
+            if name in dtypes.FOREIGN_FLOATS or name == "complex32":
+                value = value.to(torch.complex64 if name == "complex32" else torch.float32)
+            return value.resolve_conj().resolve_neg().numpy()
+
+    def to_numpy(self, value: Any) -> Any:
+        return self.host_view(value)
+
+    def pieces(self, value: Any) -> Iterator[tuple[str, Any]]:
+        value = value.detach()
+        if value.is_nested:
+            parts = value.unbind()
+        elif value.is_sparse:
+            parts = [value.coalesce().values()]
+        else:
+            parts = [value.values() if str(value.layout) in _SPARSE_PARTS else _dense(value)]
+        for part in parts:
+            name = dtype_name(part.dtype)
+            widest = _WIDEST.get(dtypes.category(name))
+            if widest:
+                for piece in split(part):
+                    yield name, piece.cpu().resolve_conj().to(getattr(torch, widest)).reshape(-1)
+
+    def quietly(self) -> AbstractContextManager[Any]:
+        return _untransformed()
+
+
+ADAPTER = TorchAdapter()
