@@ -23,6 +23,7 @@ _ARRAY_CLASSES = {
     ("tensorflow", "Variable"): "tensorflow",
     ("jax", "Array"): "jax",
     ("jax", "Tracer"): "jax",
+    ("jax", "PRNGKeyArray"): "jax",
     ("jaxlib", "ArrayImpl"): "jax",
     ("chainer", "Variable"): "chainer",
     ("keras", "KerasTensor"): "keras",
