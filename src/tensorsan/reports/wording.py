@@ -1,0 +1,199 @@
+"""The words that all formats share, so that a finding reads the same wherever it is shown."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from tensorsan.findings import Finding, Location, Operand, Report, Step
+from tensorsan.kinds import ERROR, WARNING
+
+UNCHECKED = "not yet checked: `tensorsan fix` checks a patch by running it"
+
+
+@dataclass(frozen=True)
+class Path:
+    """How one operand reached the clash."""
+
+    heading: str
+    steps: tuple[Step, ...]  # oldest first
+    other_origins: tuple[Step, ...]
+    origin_known: bool
+    offending: bool
+    operand: Operand
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def size(count: int) -> str:
+    """Bytes in decimal units, with two or three digits: 66 kB, 1.6 GB."""
+    amount = float(count)
+    for unit in ("B", "kB", "MB", "GB", "TB", "PB"):
+        if amount < 999.5 or unit == "PB":
+            break
+        amount /= 1000
+    digits = f"{amount:.1f}".removesuffix(".0") if amount < 10 else f"{amount:,.0f}"
+    return f"{digits} {unit}"
+
+
+def place(at: Location) -> str:
+    if not at.cell:
+        return f"{at.file}:{at.line}"
+    notebook = f"{at.file}, " if at.file.endswith(".ipynb") else ""
+    return f"{notebook}{at.cell}, line {at.line}"
+
+
+def line_of(at: Location) -> tuple[str, str, int]:
+    return at.file, at.cell, at.line
+
+
+def code(at: Location) -> str:
+    """The expression's first line, marked if it goes on."""
+    return f"{at.code} ..." if at.code and (at.end_line or 0) > at.line else at.code
+
+
+def shape(sizes: Sequence[int | None] | None) -> str:
+    if sizes is None:
+        return ""
+    return f"[{', '.join('?' if size is None or size < 0 else str(size) for size in sizes)}]"
+
+
+def value(operand: Operand, finding: Finding) -> str:
+    """`float64[32, 1, 64] on cpu`, led by the container where that is the point."""
+    containers = {other.container for other in finding.operands} | {finding.wanted.container}
+    telling = len(containers - {""}) > 1 or not operand.dtype or len(finding.operands) == 1
+    words = [operand.container if telling else "", operand.dtype + shape(operand.shape)]
+    text = " ".join(filter(None, words)) or operand.trait
+    return f"{text} on {operand.device}" if operand.device else text
+
+
+def label(operand: Operand, finding: Finding) -> str:
+    return ": ".join(filter(None, [operand.name, value(operand, finding)]))
+
+
+def paths(finding: Finding) -> list[Path]:
+    """The offending value's path, which is always there, then those of the others that have one."""
+    first, *others = finding.operands or (Operand("", "value"),)
+    steps = first.trail
+    if finding.origin and line_of(finding.origin) not in {line_of(step.at) for step in steps}:
+        steps = (Step(finding.origin), *steps)
+    found = [_path(first, steps, finding.origin is not None, offending=True)]
+    return found + [_path(other, other.trail, other.origin_known) for other in others if other.trail]
+
+
+def _path(operand: Operand, steps: tuple[Step, ...], known: bool, *, offending: bool = False) -> Path:
+    subject = f"the {operand.trait or 'value'}"
+    if known:
+        heading = f"{subject} comes from"
+    else:
+        heading = f"the origin of {subject} is unknown" + ("; it was seen at" if steps else "")
+    noted = [
+        replace(step, note=step.note or _change(before, step)) for before, step in itertools.pairwise(steps)
+    ]
+    return Path(heading, (*steps[:1], *noted), operand.other_origins, known, offending, operand)
+
+
+def _change(before: Step, after: Step) -> str:
+    pairs = [(before.container, after.container), (before.dtype, after.dtype), (before.device, after.device)]
+    changed = [new for old, new in pairs if old and new and old != new]
+    return f"now {', '.join(changed)}" if changed else ""
+
+
+def shortened(steps: Sequence[Step], most: int) -> list[Step | int]:
+    """The first and last steps and those that change the value; a number counts the steps left out."""
+    if len(steps) <= most + 1:
+        return list(steps)
+    last = len(steps) - 1
+    changes = {index for index in range(1, last) if _change(steps[index - 1], steps[index])}
+
+    def importance(index: int) -> tuple[bool, bool, int]:
+        return index not in (0, last), index not in changes, min(index, last - index)
+
+    kept = set(sorted(range(len(steps)), key=importance)[:most])
+    shown: list[Step | int] = []
+    for keep, group in itertools.groupby(range(len(steps)), kept.__contains__):
+        run = [steps[index] for index in group]
+        shown += run if keep or len(run) == 1 else [len(run)]
+    return shown
+
+
+def facts(finding: Finding) -> list[tuple[str, str]]:
+    """What was measured, each with a short name."""
+    found = []
+    cost, values = finding.cost, finding.changed_values
+    if values:
+        share = f"{values.changed:,} of {values.checked:,} changed"
+        found.append(("values", f"{values.before} became {values.after}; {share}"))
+    elif cost and cost.values_survive is not None:
+        verdict = (
+            "unchanged by the conversion (checked)" if cost.values_survive else "changed by the conversion"
+        )
+        found.append(("values", verdict))
+    if cost:
+        text = f"{size(cost.bytes_before)} becomes {size(cost.bytes_after)}"
+        if finding.count > 1:
+            text += f" each time; {size(cost.bytes_after * finding.count)} allocated in all"
+        found.append(("cost", text))
+    if finding.ranks:
+        found.append(("rank" if len(finding.ranks) == 1 else "ranks", ranges(finding.ranks)))
+    return found
+
+
+def ranges(numbers: Sequence[int]) -> str:
+    """`0-3, 7`: a job can have a thousand ranks."""
+    parts = []
+    for _, group in itertools.groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0]):
+        run = [str(number) for _, number in group]
+        parts += run if len(run) < 3 else [f"{run[0]}-{run[-1]}"]
+    return ", ".join(parts)
+
+
+def role(name: str) -> str:
+    return name.replace("-", " ").replace("_", " ")
+
+
+def outcome(finding: Finding) -> str:
+    times = "once" if finding.count == 1 else f"{finding.count:,} times"
+    if finding.repaired:
+        return f"It struck {times}, and was {finding.repair or 'repaired'} so that the run could go on."
+    if finding.severity == ERROR:
+        partly = finding.repair and finding.count > 1
+        return f"It struck {times}, and was {'not always' if partly else 'not'} repaired."
+    return f"It struck {times}."
+
+
+def totals(findings: Sequence[Finding]) -> str:
+    severities = [finding.severity for finding in findings]
+    parts = [counted(severities.count(name), name) for name in (ERROR, WARNING) if name in severities]
+    return " and ".join(parts) or "no findings"
+
+
+def circumstances(report: Report) -> list[str]:
+    """What limits the meaning of the totals."""
+    sentences = []
+    if report.simulate:
+        sentences.append(f"The GPU was simulated ({report.simulate}).")
+    if report.timed_out:
+        sentences.append("--timeout ended the program; what it had not reached is unchecked.")
+    elif report.exit_code:
+        sentences.append(f"The program ended with exit code {report.exit_code}.")
+    return sentences
+
+
+def plain_text(finding: Finding) -> list[str]:
+    """What follows the message where a tool shows the source itself, as CI services do."""
+    lines = []
+    for path in paths(finding):
+        heading = path.heading[0].upper() + path.heading[1:]
+        if path.steps:
+            step = path.steps[0]
+            heading += f" {place(step.at)}" + (f": {code(step.at)}" if step.at.code else "")
+            heading += f" ({step.note})" if step.note else ""
+        lines.append(heading)
+    lines += [f"{name}: {text}" for name, text in facts(finding)]
+    if finding.help:
+        lines.append(f"help: {finding.help}")
+    return [*lines, *(f"note: {note}" for note in finding.notes), outcome(finding)]

@@ -1,0 +1,216 @@
+"""What the user chose: `[tool.tensorsan]` in pyproject.toml, the flags over it, and ignore comments."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tensorsan.findings import Finding, Location
+from tensorsan.kinds import SEVERITY, unknown_name
+
+MOST_BYTES = 1_000_000
+SIMULATED = ("cuda", "mps")
+
+
+class SettingsError(Exception):
+    """A setting is wrong. The message is for the user, and names the file and the key."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    ignore: tuple[str, ...] = ()
+    strict: bool = False
+    include: tuple[str, ...] = ()
+    stop: bool = False
+    simulate: str = ""
+    gpus: int = 1
+    timeout: float | None = None
+
+    def overridden_by(self, **flags: Any) -> Settings:
+        """None means that a flag was not given. Lists add up; other values replace."""
+        return self._updated({key: value for key, value in flags.items() if value is not None})
+
+    def _updated(self, values: dict[str, Any]) -> Settings:
+        changes: dict[str, Any] = {}
+        for key, value in values.items():
+            _check(key, value)
+            current = getattr(self, key)
+            changes[key] = tuple(dict.fromkeys([*current, *value])) if isinstance(current, tuple) else value
+        return replace(self, **changes)
+
+
+def _is_names(value: object) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(name, str) and name for name in value)
+
+
+_RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "ignore": (_is_names, 'a list of kinds, such as ["hidden-copy"]'),
+    "strict": (lambda value: isinstance(value, bool), "true or false"),
+    "include": (_is_names, 'a list of packages, such as ["mylibrary"]'),
+    "stop": (lambda value: isinstance(value, bool), "true or false"),
+    "simulate": (lambda value: value in ("", *SIMULATED), '"cuda" or "mps"'),
+    "gpus": (lambda value: type(value) is int and value >= 1, "a whole number, 1 or more"),
+    "timeout": (lambda value: type(value) in (int, float) and 0 < value < 1e9, "a number of seconds above 0"),
+}
+
+
+def _check(key: str, value: Any) -> None:
+    if key not in _RULES:
+        raise SettingsError(unknown_name("key", key[:80], list(_RULES)))
+    is_right, expected = _RULES[key]
+    if not is_right(value):
+        raise SettingsError(f"{key} must be {expected}, not {value!r:.80}")
+    if key == "ignore":
+        for kind in value:
+            if kind not in SEVERITY:
+                raise SettingsError(_unknown_kind(kind))
+
+
+def _unknown_kind(name: str) -> str:
+    return unknown_name("kind", name[:80], list(SEVERITY))
+
+
+def load(start_folder: str | os.PathLike[str]) -> Settings:
+    """The settings of the nearest pyproject.toml that has any, in this folder or above it."""
+    folder = os.path.abspath(start_folder)
+    while True:
+        path = os.path.join(folder, "pyproject.toml")
+        try:
+            table = _table(path)
+            if table is not None:
+                return Settings()._updated(table)
+        except SettingsError as error:
+            raise SettingsError(f"{path}: {error}") from None
+        folder, below = os.path.dirname(folder), folder
+        if folder == below:
+            return Settings()
+
+
+def _table(path: str) -> dict[str, Any] | None:
+    if not os.path.isfile(path):
+        return None
+    try:
+        with open(path, "rb") as file:
+            data = file.read(MOST_BYTES + 1)
+    except OSError:
+        return None
+    # Without its zero bytes, a UTF-16 file is refused below instead of being passed over in silence.
+    if b"tensorsan" not in data.replace(b"\0", b""):
+        return None
+    if len(data) > MOST_BYTES:
+        raise SettingsError(f"the file is over the limit of {MOST_BYTES // 1_000_000} MB")
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+    try:
+        tools = tomllib.loads(data.decode("utf-8-sig")).get("tool")
+    except UnicodeDecodeError:
+        raise SettingsError("not UTF-8, which TOML requires: save it as UTF-8") from None
+    except RecursionError:
+        raise SettingsError("nested too deeply to be read") from None
+    except ValueError as error:
+        raise SettingsError(f"not valid TOML: {error}") from None
+    table = tools.get("tensorsan") if isinstance(tools, dict) else None
+    if table is not None and not isinstance(table, dict):
+        raise SettingsError("tool.tensorsan must be a table: [tool.tensorsan]")
+    return table
+
+
+def without_ignored(
+    findings: Iterable[Finding], settings: Settings, *, folder: str = ""
+) -> tuple[list[Finding], list[str]]:
+    """Drop what the settings or a comment ignore; the notices name the comments that are wrong.
+
+    `folder` is where the run began, if that is no longer the current folder.
+    """
+    comments = _Comments(folder)
+    kept = [
+        finding
+        for finding in findings
+        if finding.kind not in settings.ignore
+        and finding.kind not in comments.ignored_at(finding.at) | comments.ignored_at(finding.origin)
+    ]
+    return kept, list(dict.fromkeys(comments.notices))
+
+
+_IGNORE = r"#\s*tensorsan\s*:\s*ignore(?:\s*\[(?P<kinds>[^\]]*)\]|(?P<rest>[^#]*))"
+
+
+class _Comments:
+    """Reads the ignore comments of the statements that findings point at."""
+
+    def __init__(self, folder: str) -> None:
+        self.notices: list[str] = []
+        self._folder = folder
+        self._statements: dict[str, list[tuple[range, list[str]]]] = {}
+
+    def ignored_at(self, at: Location | None) -> set[str]:
+        kinds: set[str] = set()
+        if at is None:
+            return kinds
+        for comment in self._comments(at):
+            for match in re.finditer(_IGNORE, comment):
+                named, problems = _named_kinds(match)
+                kinds |= named
+                self.notices += [f"{_place(at)}: {problem}" for problem in problems]
+        return kinds
+
+    def _comments(self, at: Location) -> list[str]:
+        import linecache
+
+        # IPython keeps its cells in linecache, under names that are no paths.
+        name = at.file if at.cell else os.path.abspath(os.path.join(self._folder, at.file))
+        linecache.checkcache(name)
+        lines, number = linecache.getlines(name), at.line
+        if not 0 < number <= len(lines) or (at.source and lines[number - 1].strip() != at.source.strip()):
+            # The file is gone, or was edited while the program ran: the line that ran is all there is.
+            lines, number = [at.source.strip()], 1
+        text = "".join(lines)
+        if text not in self._statements:
+            self._statements[text] = list(_commented_statements(lines)) if "tensorsan" in text else []
+        return next((comments for numbers, comments in self._statements[text] if number in numbers), [])
+
+
+def _place(at: Location) -> str:
+    return f"{at.cell}, line {at.line}" if at.cell else f"{at.file}:{at.line}"
+
+
+def _named_kinds(match: re.Match[str]) -> tuple[set[str], list[str]]:
+    """The kinds that one comment ignores, and what is wrong with it."""
+    if match["kinds"] is not None:
+        names = [name.strip() for name in match["kinds"].split(",") if name.strip()]
+        if names:
+            problems = [_unknown_kind(name) for name in names if name not in SEVERITY]
+            return set(names), [f"the ignore comment has an {problem}" for problem in problems]
+    # A reason may follow the bare word, but a kind without its brackets must not hide every kind.
+    elif not match["rest"][:1].strip() and not any(mark in match["rest"] for mark in (*SEVERITY, "[")):
+        return set(SEVERITY), []
+    return set(), ["the ignore comment has no effect; write `# tensorsan: ignore[KIND]`"]
+
+
+def _commented_statements(lines: list[str]) -> Iterator[tuple[range, list[str]]]:
+    """The line numbers and comments of each logical line. A block's header is one by itself."""
+    import tokenize
+
+    between = (tokenize.NL, tokenize.INDENT, tokenize.DEDENT)
+    first = 0
+    comments: list[str] = []
+    # One line of a longer statement ends in an error, after its comment has been seen.
+    with contextlib.suppress(tokenize.TokenError, SyntaxError):
+        for token in tokenize.generate_tokens(iter(lines).__next__):
+            if token.type == tokenize.NEWLINE:
+                if comments:
+                    yield range(first, token.start[0] + 1), comments
+                first, comments = 0, []
+            elif token.type == tokenize.COMMENT:
+                comments += [token.string] if first else []
+            elif token.type not in between:
+                first = first or token.start[0]
+    if comments:
+        yield range(first, len(lines) + 1), comments
