@@ -20,6 +20,7 @@ _COLORS = {
     "other": "1;36",
     "help": "1;32",
     "added": "32",
+    "removed": "31",
     "strong": "1",
     "faint": "2",
 }
