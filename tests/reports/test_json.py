@@ -64,6 +64,10 @@ def test_unknown_fields_are_ignored():
     assert json_format.loads(saved(added={"later": [1]})) == json_format.loads(saved())
 
 
+def test_whole_numbers_may_have_a_point():
+    assert repr(json_format.loads(saved(count=32.0)).findings[0].count) == "32"
+
+
 def test_a_frameworks_integers_are_written_as_numbers():
     class Dimension:
         def __index__(self):

@@ -47,7 +47,7 @@ def dumps(report: Report) -> str:
 
 def loads(text: str | bytes) -> Report:
     data = _parse(text)
-    if not isinstance(data, dict) or "format" not in data or type(data["format"]) is not int:
+    if not isinstance(data, dict) or "format" not in data or type(data["format"]) not in (int, float):
         if isinstance(data, dict) and "runs" in data:
             raise ReportError("this is a SARIF file; only a .json report can be read again")
         raise ReportError('not a tensorsan report: it has no "format" number')
@@ -160,8 +160,10 @@ def _instance(data: dict[str, Any], cls: type, where: str) -> Any:
 
 
 def _checked(data: Any, wanted: type, where: str) -> Any:
+    # JSON has one kind of number, and tools that rewrite a file turn 2.0 into 2, or 2 into 2.0.
+    if wanted is int and isinstance(data, float) and data.is_integer():
+        data = int(data)
     found = type(data)
-    # JSON has one kind of number, and tools that rewrite a file turn 2.0 into 2.
     if found is not wanted and (found, wanted) != (int, float):
         raise ReportError(
             f"damaged report: {where} should be {_TYPE_NAMES[wanted]}, not {_TYPE_NAMES[found]}"
