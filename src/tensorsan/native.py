@@ -19,6 +19,10 @@ class BuildError(Exception):
     """The native part cannot be had. The message says why, and what to install."""
 
 
+class CompileError(BuildError):
+    """The compiler ran, and refused the sources."""
+
+
 def find_compiler(language: str) -> list[str] | None:
     import shutil
 
@@ -31,7 +35,10 @@ def find_compiler(language: str) -> list[str] | None:
 
 
 class Library:
-    """A shared library, named after its sources, flags and `built_against`."""
+    """A shared library, named after its sources, flags and `built_against`.
+
+    `locations` are flags that only say where things lie, so that environments with equal contents share a build.
+    """
 
     def __init__(
         self,
@@ -41,11 +48,13 @@ class Library:
         sources: Sequence[str],
         headers: Sequence[str] = (),
         flags: Sequence[str] = (),
+        locations: Sequence[str] = (),
         built_against: str = "",
         progress: str = "",
     ) -> None:
         self.language, self.sources, self.progress = language, list(sources), progress
         self.flags = [*flags, *shlex.split(os.environ.get("TENSORSAN_BUILD_FLAGS", ""))]
+        self.locations = list(locations)
         digest = hashlib.sha256(repr((self.flags, built_against)).encode())
         for path in (*sources, *headers):
             with open(path, "rb") as file:
@@ -87,14 +96,15 @@ class Library:
         undefined_symbols = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
         with tempfile.TemporaryDirectory(dir=os.path.dirname(target)) as scratch:
             output = os.path.join(scratch, self.file_name)
-            command = [*compiler, "-shared", "-fPIC", *self.sources, *self.flags, *undefined_symbols]
+            command = [*compiler, "-shared", "-fPIC", *self.sources, *self.flags, *self.locations]
+            command += undefined_symbols
             done = subprocess.run(
                 [*command, "-o", output], stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
             )
             if done.returncode:
                 lines = done.stderr.strip().splitlines() or [f"exit code {done.returncode}"]
                 reason = next((line for line in lines if "error" in line), lines[-1])
-                raise BuildError(f"{compiler[0]} failed: {reason.strip()}")
+                raise CompileError(f"{compiler[0]} failed: {reason.strip()}")
             with open(output, "rb") as file:
                 built = file.read()
         cache.write_atomically(target + ".sha256", hashlib.sha256(built).digest())

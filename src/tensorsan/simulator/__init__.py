@@ -1,0 +1,30 @@
+"""A simulated GPU for PyTorch. Tensors are CUDA or MPS tensors to PyTorch, and their bytes lie in host memory.
+
+It fails where a real GPU would, and knows nothing of findings. Importing this module imports no framework.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from tensorsan.simulator.errors import SimulatorUnavailable, is_own_limit
+
+__all__ = ["BACKENDS", "MOST_GPUS", "SimulatorUnavailable", "install", "is_own_limit"]
+
+BACKENDS = ("cuda", "mps")
+MOST_GPUS = 16
+
+
+def install(backend: str, gpus: int, notify: Callable[[str], None]) -> None:
+    """Give this process simulated GPUs, for good. Call it right after `import torch`.
+
+    `notify` receives one-line statements of the simulation's limits. Raises SimulatorUnavailable.
+    """
+    if backend not in BACKENDS:
+        raise SimulatorUnavailable(f"{backend!r} cannot be simulated; choose {' or '.join(BACKENDS)}")
+    most = MOST_GPUS if backend == "cuda" else 1
+    if not 1 <= gpus <= most:
+        raise SimulatorUnavailable(f"{gpus} GPUs cannot be simulated: {backend} takes from 1 to {most}")
+    from tensorsan.simulator.machine import Machine
+
+    Machine.install(backend, gpus, notify)

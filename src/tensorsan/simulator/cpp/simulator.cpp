@@ -1,0 +1,140 @@
+// The simulator's entry points, which library.py calls. It is one translation unit, since PyTorch's headers
+// take most of the build's time.
+#include <ATen/ops/_reshape_alias_native.h>
+#include <ATen/ops/as_strided_native.h>
+#include <ATen/ops/view_native.h>
+#include <torch/library.h>
+
+#include "hooks.h"
+#include "kernel.h"
+
+namespace tensorsan {
+namespace {
+
+using std::optional;
+
+c10::Device device_for_new_tensor(optional<c10::ScalarType> dtype, optional<c10::Device> device, optional<bool> pin) {
+  TORCH_CHECK(!pin.value_or(false), "Only dense CPU tensors can be pinned");
+  check_dtype_exists(c10::dtype_or_default(dtype));
+  return machine.resolve(device.value_or(machine.type));
+}
+
+Tensor empty(c10::IntArrayRef size, optional<c10::ScalarType> dtype, optional<c10::Layout>,
+             optional<c10::Device> device, optional<bool> pin, optional<c10::MemoryFormat> format) {
+  c10::DeviceGuard guard(device_for_new_tensor(dtype, device, pin));
+  return at::detail::empty_generic(size, &device_memory, c10::DispatchKeySet(machine.dense_key),
+                                   c10::dtype_or_default(dtype), format);
+}
+
+Tensor empty_strided(c10::IntArrayRef size, c10::IntArrayRef strides, optional<c10::ScalarType> dtype,
+                     optional<c10::Layout>, optional<c10::Device> device, optional<bool> pin) {
+  c10::DeviceGuard guard(device_for_new_tensor(dtype, device, pin));
+  return at::detail::empty_strided_generic(size, strides, &device_memory, c10::DispatchKeySet(machine.dense_key),
+                                           c10::dtype_or_default(dtype));
+}
+
+// Replacing kernels is the purpose here, so PyTorch's warning about it is dropped.
+struct Silence final : c10::WarningHandler {
+  void process(const c10::Warning&) override {}
+  c10::WarningUtils::WarningHandlerGuard guard{this};
+};
+
+void add_kernel(const c10::OperatorName& name, c10::DispatchKey key, torch::CppFunction kernel) {
+  static auto& libraries = *new std::unordered_map<std::string, torch::Library>;
+  std::string space = name.name.substr(0, name.name.find("::"));
+  auto [library, is_new] = libraries.try_emplace(space, torch::Library::IMPL, space, std::nullopt, __FILE__, __LINE__);
+  Silence silence;
+  library->second.impl(c10::toString(name).c_str(), torch::dispatch(key, std::move(kernel)));
+}
+
+// No exception may cross into ctypes: the result is null, or the error's text.
+template <class Action>
+const char* guarded(const Action& action) {
+  static thread_local std::string message;
+  try {
+    action();
+    return nullptr;
+  } catch (const c10::Error& error) {
+    message = error.msg();
+  } catch (const std::exception& error) {
+    message = error.what();
+  }
+  return message.c_str();
+}
+
+void install(bool is_cuda, int gpus) {
+  machine.configure(is_cuda ? c10::kCUDA : c10::kMPS, gpus);
+  c10::impl::DeviceGuardImplRegistrar(machine.type, new Guard);
+  c10::SetAllocator(machine.type, &device_memory, UINT8_MAX);
+  if (is_cuda) {
+    replace_hooks<CudaHooks>(at::detail::getCUDAHooks());
+  } else {
+    replace_hooks<MpsHooks>(at::detail::getMPSHooks());
+    replace_hooks<at::CUDAHooksInterface>(at::detail::getCUDAHooks());  // A Mac has no CUDA.
+  }
+  pthread_atfork([] { pinned_memory.mutex.lock(); }, [] { pinned_memory.mutex.unlock(); },
+                 [] {
+                   pinned_memory.mutex.unlock();
+                   machine.after_fork_in_child();
+                 });
+  // These never read the bytes, so they need no alias.
+  using Function = torch::CppFunction;
+  c10::DispatchKey key = machine.dense_key;
+  add_kernel({"aten::empty", "memory_format"}, key, Function(TORCH_FN(empty)));
+  add_kernel({"aten::empty_strided", ""}, key, Function(TORCH_FN(empty_strided)));
+  add_kernel({"aten::as_strided", ""}, key, Function(TORCH_FN(at::native::as_strided_tensorimpl)));
+  add_kernel({"aten::view", ""}, key, Function(TORCH_FN(at::native::view)));
+  add_kernel({"aten::_reshape_alias", ""}, key, Function(TORCH_FN(at::native::_reshape_alias)));
+}
+
+}  // namespace
+}  // namespace tensorsan
+
+#pragma GCC visibility push(default)
+extern "C" {
+using namespace tensorsan;
+
+const char* tensorsan_install(bool is_cuda, int gpus) {
+  return guarded([&] { install(is_cuda, gpus); });
+}
+
+const char* tensorsan_simulate(const char* name, const char* overload, int key, int host_key, const Rule* rule) {
+  return guarded([&] {
+    auto op = c10::Dispatcher::singleton().findSchema({name, overload});
+    if (!op) return;
+    auto kernel = std::make_unique<Kernel>(*op, c10::DispatchKey(key), c10::DispatchKey(host_key), *rule);
+    add_kernel(op->operator_name(), c10::DispatchKey(key), torch::CppFunction::makeFromBoxedFunctor(std::move(kernel)));
+  });
+}
+
+// From now on the device storage's bytes are those of the host storage.
+const char* tensorsan_back_with(c10::StorageImpl* device, c10::StorageImpl* host) {
+  return guarded([&] {
+    c10::Storage owner(c10::intrusive_ptr<c10::StorageImpl>::reclaim_copy(host));
+    device->set_data_ptr_noswap(device_memory.adopt(borrow(owner, c10::kCPU), owner.nbytes(), device->device()));
+    device->set_nbytes(owner.nbytes());
+  });
+}
+
+// Makes a new generator object stand for the default generator of a device.
+const char* tensorsan_make_default(c10::GeneratorImpl* generator) {
+  return guarded([&] { Generator::make_default(generator); });
+}
+
+int tensorsan_dispatch_key(const char* name) {
+  int key = -1;
+  guarded([&] { key = static_cast<int>(c10::parseDispatchKey(name)); });
+  return key;
+}
+
+int tensorsan_dtype(const char* name) {
+  for (int dtype = 0; dtype < static_cast<int>(c10::ScalarType::Undefined); dtype++) {
+    if (std::strcmp(c10::toString(c10::ScalarType(dtype)), name) == 0) return dtype;
+  }
+  return -1;
+}
+
+int tensorsan_start_driver() { return machine.start_driver(); }
+int tensorsan_in_bad_fork() { return machine.in_bad_fork(); }
+}
+#pragma GCC visibility pop

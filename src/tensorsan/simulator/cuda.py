@@ -1,0 +1,204 @@
+"""The C bindings behind torch.cuda. A CPU build lacks them, and those of a CUDA build need a driver."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import types
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from tensorsan.simulator import data_parallel, legacy_types, nccl, streams
+from tensorsan.simulator.errors import refuser
+from tensorsan.simulator.library import Library
+
+_C = torch._C
+_CUDA_DEVICE_TYPE = 1  # c10::DeviceType::CUDA
+_MEMORY = 80 << 30  # kCapacity of cpp/memory.h
+
+
+@dataclasses.dataclass(frozen=True)
+class DeviceProperties:
+    uuid: uuid.UUID
+    pci_bus_id: int
+    name: str = "Simulated GPU"
+    major: int = 8
+    minor: int = 0
+    total_memory: int = _MEMORY
+    multi_processor_count: int = 108
+    max_threads_per_block: int = 1024
+    max_threads_per_multi_processor: int = 2048
+    regs_per_multiprocessor: int = 65536
+    shared_memory_per_block: int = 49152
+    shared_memory_per_block_optin: int = 166912
+    shared_memory_per_multiprocessor: int = 167936
+    L2_cache_size: int = 40 << 20
+    warp_size: int = 32
+    clock_rate: int = 1410000
+    memory_clock_rate: int = 1593000
+    memory_bus_width: int = 5120
+    is_integrated: int = 0
+    is_multi_gpu_board: int = 0
+    pci_device_id: int = 0
+    pci_domain_id: int = 0
+    gcnArchName: str = "Simulated GPU"
+
+
+# Bindings that have nothing to do here, and what they return.
+_CONSTANTS: dict[str, Any] = {
+    **dict.fromkeys(
+        (
+            "_cuda_synchronize _cuda_emptyCache _cuda_ipc_collect _cuda_sleep _cuda_clearCublasWorkspaces "
+            "_host_emptyCache _accelerator_emptyHostCache _cuda_resetPeakHostMemoryStats "
+            "_cuda_resetAccumulatedHostMemoryStats _cuda_record_memory_history "
+            "_cuda_record_memory_history_legacy _cuda_attach_out_of_memory_observer"
+        ).split()
+    ),
+    **dict.fromkeys(
+        (
+            "_cuda_isCurrentStreamCapturing _cuda_isHistoryEnabled _can_use_flash_attention "
+            "_can_use_mem_efficient_attention _can_use_cudnn_attention"
+        ).split(),
+        False,
+    ),
+    "_cuda_canDeviceAccessPeer": True,
+    "_cuda_hasPrimaryContext": True,
+    "_cuda_getArchFlags": "sm_80",
+    "_cuda_getAllocatorBackend": "native",
+    "_cuda_getCompiledVersion": 12080,
+    "_cuda_hostMemoryStats": {},
+    "_cuda_memorySnapshot": {"segments": [], "device_traces": []},
+}
+
+# Settings that are only remembered: their setter and getter, and the first value.
+_SETTINGS = (
+    ("_cuda_set_sync_debug_mode", "_cuda_get_sync_debug_mode", 0),
+    ("_cuda_set_cudnn_benchmark_limit", "_cuda_get_cudnn_benchmark_limit", 10),
+    ("_cuda_setMemoryFraction", "_cuda_getMemoryFraction", 1.0),
+)
+
+_NEEDS_HARDWARE = {
+    "_cuda_cudaCachingAllocator_raw_alloc": "raw CUDA allocations",
+    "_cuda_getCurrentBlasHandle": "cuBLAS handles",
+    "_cuda_getStreamFromExternal": "streams of other CUDA libraries",
+    "_cuda_jiterator_compile_and_launch_kernel": "CUDA kernels compiled at run time",
+}
+
+_SENSORS = ("utilization", "memory_usage", "temperature", "power_draw", "clock_rate")
+
+
+def constant(value: Any) -> Callable[..., Any]:
+    # A new function each time: Dynamo wants one object for each name.
+    return lambda *arguments, **options: value
+
+
+class Driver:
+    """Starts as CUDA does: lazily, and then for this process only."""
+
+    def __init__(self, gpus: int, library: Library, notify: Callable[[str], None]) -> None:
+        self._gpus, self._library, self._notify = gpus, library, notify
+        self._generators = tuple(torch.Generator(torch.device("cuda", index)) for index in range(gpus))
+        for generator in self._generators:
+            library.make_default(generator)
+
+    def count(self) -> int:
+        count = self._library.start_driver()
+        if count == 0 and (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) not in (None, "", "-1"):
+            self._notify(
+                f"CUDA_VISIBLE_DEVICES={chosen} names none of the {self._gpus} simulated GPUs; raise --gpus"
+            )
+        return count
+
+    def start(self) -> None:
+        count = self.count()
+        if count == 0:
+            raise RuntimeError("No CUDA GPUs are available")
+        torch.cuda.default_generators = self._generators[:count]
+
+
+def _identity(stream: Any) -> tuple[int, int, int]:
+    return stream.stream_id, stream.device_index, stream.device_type
+
+
+def _exchange_device(index: int) -> int:
+    return -1 if index < 0 else int(_C._accelerator_exchangeDevice(index))
+
+
+def _memory_info(index: int) -> tuple[int, int]:
+    return max(_MEMORY - torch.cuda.memory_reserved(index), 0), _MEMORY
+
+
+def _bindings(driver: Driver, library: Library) -> dict[str, Any]:
+    bindings = {
+        "_has_cuda": True,
+        "_has_cudnn": True,
+        "_cuda_init": lambda: driver.start(),
+        "_cuda_getDeviceCount": lambda: driver.count(),
+        "_cuda_isInBadFork": lambda: library.in_bad_fork(),
+        "_cuda_getDevice": lambda: _C._accelerator_getDeviceIndex(),
+        "_cuda_setDevice": lambda index: _C._accelerator_setDeviceIndex(index),
+        "_cuda_exchangeDevice": lambda index: _exchange_device(index),
+        "_cuda_maybeExchangeDevice": lambda index: _exchange_device(index),
+        "_cuda_getCurrentStream": lambda index: _identity(_C._accelerator_getStream(index)),
+        "_cuda_getCurrentRawStream": lambda index: _C._accelerator_getStream(index).stream_id,
+        "_cuda_getDefaultStream": lambda index: (0, index, _CUDA_DEVICE_TYPE),
+        "_cuda_setStream": lambda **identity: _C._accelerator_setStream(torch.Stream(**identity)),
+        "_cuda_memoryStats": lambda index: _C._accelerator_getDeviceStats(index),
+        "_cuda_resetPeakMemoryStats": lambda index: _C._accelerator_resetPeakStats(index),
+        "_cuda_resetAccumulatedMemoryStats": lambda index: _C._accelerator_resetAccumulatedStats(index),
+        **{name: constant(value) for name, value in _CONSTANTS.items()},
+        **{name: refuser(what) for name, what in _NEEDS_HARDWARE.items()},
+        **data_parallel.BINDINGS,
+    }
+    for setter, getter, first in _SETTINGS:
+        values = [first]
+        bindings[setter] = lambda value, *device, values=values: values.__setitem__(0, value)
+        bindings[getter] = lambda *device, values=values: values[0]
+    return bindings
+
+
+def _runtime() -> Any:
+    """What torch.cuda.cudart() returns."""
+    calls = ("cudaProfilerStart", "cudaProfilerStop", "cudaHostRegister", "cudaHostUnregister")
+    return types.SimpleNamespace(
+        cudaError=types.SimpleNamespace(success=0),
+        cudaMemGetInfo=_memory_info,
+        **{name: constant(0) for name in calls},
+    )
+
+
+def _install_libraries() -> None:
+    """Programs ask for the versions of CUDA and cuDNN, and mark their code for NVIDIA's profilers."""
+    torch.version.cuda = torch.version.cuda or "12.8"
+    cudnn = torch.backends.cudnn.m
+    cudnn._init = constant(True)
+    vars(cudnn)["__cudnn_version"] = 91002
+    torch._use_cudnn_rnn_flatten_weight = constant(False)
+    marks = ("rangePushA", "rangePop", "rangeStartA", "rangeEnd", "markA")
+    torch.cuda.nvtx._nvtx = types.SimpleNamespace(**{name: constant(0) for name in marks})
+
+
+def install(gpus: int, library: Library, notify: Callable[[str], None]) -> None:
+    cuda = torch.cuda
+    bindings = _bindings(Driver(gpus, library, notify), library)
+    vars(_C).update(bindings)
+    # These were looked up when torch.cuda was imported.
+    cuda._is_in_bad_fork = bindings["_cuda_isInBadFork"]
+    cuda._exchange_device = bindings["_cuda_exchangeDevice"]
+    cuda._maybe_exchange_device = bindings["_cuda_maybeExchangeDevice"]
+    cuda.graphs._cuda_isCurrentStreamCapturing = bindings["_cuda_isCurrentStreamCapturing"]
+    cuda._cudart = _runtime()
+    cuda._raw_device_count_nvml = constant(gpus)
+    cuda._get_device_properties = lambda index: DeviceProperties(uuid.UUID(int=index + 1), index)
+    cuda.Stream = cuda.streams.Stream = streams.Stream
+    cuda.Event = cuda.streams.Event = streams.Event
+    cuda.CUDAGraph.__new__ = staticmethod(refuser("CUDA graphs"))
+    cuda.graphs._graph_pool_handle = refuser("CUDA graphs")
+    for name in _SENSORS:
+        setattr(cuda, name, constant(0))
+    _install_libraries()
+    legacy_types.install()
+    nccl.install()

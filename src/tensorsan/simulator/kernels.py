@@ -1,0 +1,178 @@
+"""Kernels written in Python, for operators whose GPU route leads to code that only a GPU has."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from tensorsan.simulator import batch_norm
+
+aten = torch.ops.aten
+_FLASH_ATTENTION = 1  # at::SDPBackend
+
+
+def _tensors(value: Any) -> Iterator[Any]:
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, (list, tuple)):
+        for element in value:
+            yield from _tensors(element)
+
+
+def _changed(value: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(value, (list, tuple)):
+        return type(value)(_changed(element, change) for element in value)
+    return change(value) if isinstance(value, torch.Tensor) else value
+
+
+def _check_same_device(*operands: Any) -> None:
+    devices = list(dict.fromkeys(tensor.device for tensor in _tensors(operands)))
+    if len(devices) > 1:
+        first, second = sorted(devices, key=lambda device: device.type == "cpu")[:2]
+        raise RuntimeError(
+            f"Expected all tensors to be on the same device, but found at least two devices, {first} and {second}!"
+        )
+
+
+def _on_host(operator: Any, *arguments: Any, **options: Any) -> Any:
+    """Runs the CPU's route on copies, differentiably."""
+    _check_same_device(arguments)
+    device = next(_tensors(arguments)).device
+    results = operator(*_changed(arguments, lambda tensor: tensor.cpu()), **options)
+    return _changed(results, lambda tensor: tensor.to(device))
+
+
+def _recurrent(operator: Any, packed: bool, source: Any, *arguments: Any) -> Any:
+    """A whole LSTM, GRU or RNN, which a GPU leaves to cuDNN."""
+    hidden, parameters = arguments[packed : packed + 2]
+    for name, tensors in (("hidden", hidden), ("parameter", parameters)):
+        for tensor in _tensors(tensors):
+            if tensor.device != source.device:
+                raise RuntimeError(
+                    f"Input and {name} tensors are not at the same device, found input tensor at "
+                    f"{source.device} and {name} tensor at {tensor.device}"
+                )
+    if packed and not arguments[0].is_cpu:
+        raise RuntimeError(f"batch_sizes tensor should be on CPU, but got {arguments[0].device}")
+    narrow = None
+    if source.is_cuda and torch.is_autocast_enabled("cuda") and source.dtype != torch.float64:
+        narrow = torch.get_autocast_dtype("cuda")
+
+    def to_host(tensor: Any) -> Any:
+        is_cast = narrow and tensor.is_floating_point() and tensor.dtype != torch.float64
+        return tensor.to("cpu", torch.float32 if is_cast else tensor.dtype)
+
+    results = operator(*_changed((source, *arguments), to_host))
+    return _changed(results, lambda tensor: tensor.to(source.device, narrow or tensor.dtype))
+
+
+def _dropout(source: Any, p: float, train: bool) -> Any:
+    """The CPU's arithmetic. A GPU's fused dropout rounds differently."""
+    if not 0 <= p <= 1:
+        raise RuntimeError(f"dropout probability has to be between 0 and 1, but got {p}")
+    if p == 0 or not train or source.numel() == 0:
+        return source
+    if p == 1:
+        return source * source.new_zeros(())
+    return source * torch.empty_like(source).bernoulli_(1 - p).div_(1 - p)
+
+
+def _attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    attn_mask: Any = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Any:
+    """Picks the kernel that the CPU would, whichever of the GPU's kernels the program has enabled."""
+    if not query.dtype == key.dtype == value.dtype:
+        raise RuntimeError(
+            "Expected query, key, and value to have the same dtype, but got query.dtype: "
+            f"{_c_name(query)} key.dtype: {_c_name(key)} and value.dtype: {_c_name(value)} instead."
+        )
+    if not query.device == key.device == value.device:
+        raise RuntimeError(
+            "Expected query, key, and value to have the same device type, but got query.device: "
+            f"{query.device} key.device: {key.device} and value.device: {value.device} instead."
+        )
+    if attn_mask is not None:
+        if attn_mask.dtype not in (torch.bool, torch.float32, query.dtype):
+            raise RuntimeError(
+                "Expected attn_mask dtype to be bool or float or to match query dtype, but got "
+                f"attn_mask.dtype: {_c_name(attn_mask)} and  query.dtype: {_c_name(query)} instead."
+            )
+        _check_same_device(query, attn_mask)
+        if attn_mask.dtype == torch.bool:
+            attn_mask = torch.zeros_like(attn_mask, dtype=query.dtype).masked_fill(~attn_mask, -torch.inf)
+    operands = (query, key, value, attn_mask, dropout_p, is_causal)
+    if (
+        torch._C._get_math_sdp_enabled()
+        and aten._fused_sdp_choice.default(*operands, scale=scale, enable_gqa=enable_gqa) == _FLASH_ATTENTION
+    ):
+        flash = aten._scaled_dot_product_flash_attention_for_cpu.default
+        return flash(query, key, value, dropout_p, is_causal, attn_mask=attn_mask, scale=scale)[0]
+    return aten._scaled_dot_product_attention_math.default(*operands, scale=scale, enable_gqa=enable_gqa)[0]
+
+
+def _c_name(tensor: Any) -> str:
+    names = {"float32": "float", "float64": "double", "float16": "c10::Half", "bfloat16": "c10::BFloat16"}
+    name = str(tensor.dtype).removeprefix("torch.")
+    return names.get(name, name)
+
+
+def _with_out_dtype(operator: Any, *arguments: Any, **options: Any) -> Any:
+    """A product of 16-bit matrices whose result has the dtype that comes last."""
+    *operands, dtype = arguments
+    return operator(*(operand.float() for operand in operands), **options).to(dtype)
+
+
+def _never(*arguments: Any) -> bool:
+    return False
+
+
+# These take the place of composite operators, above autograd.
+_COMPOSITES: dict[str, Callable[..., Any]] = {
+    "dropout": _dropout,
+    "scaled_dot_product_attention": _attention,
+    **{
+        f"{name}.{overload}": functools.partial(
+            _recurrent, getattr(getattr(aten, name), overload), overload == "data"
+        )
+        for name in ("lstm", "gru", "rnn_tanh", "rnn_relu")
+        for overload in ("input", "data")
+    },
+    **{name: functools.partial(_on_host, getattr(aten, name).default) for name in ("lstm_cell", "gru_cell")},
+}
+
+_CUDA_ONLY: dict[str, Callable[..., Any]] = {
+    "record_stream": lambda tensor, stream: None,
+    **dict.fromkeys(("_use_cudnn_ctc_loss", "_use_cudnn_ctc_loss.Tensor"), _never),
+    **dict.fromkeys(("_use_miopen_ctc_loss", "_use_miopen_ctc_loss.Tensor"), _never),
+    **{
+        f"{name}.dtype": functools.partial(_with_out_dtype, getattr(torch, name))
+        for name in ("mm", "bmm", "addmm", "baddbmm")
+    },
+    **batch_norm.KERNELS,
+}
+
+
+def install(backend: str) -> Any:
+    """Returns the object that keeps the kernels registered."""
+    key = backend.upper()
+    library = torch._C._dispatch_library("IMPL", "aten", "")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for name, kernel in _COMPOSITES.items():
+            library.impl(name, key, kernel)
+            library.impl(name, f"Autograd{key}", kernel)
+        for name, kernel in _CUDA_ONLY.items() if backend == "cuda" else ():
+            library.impl(name, key, kernel)
+    return library

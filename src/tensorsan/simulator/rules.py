@@ -1,0 +1,145 @@
+"""What a real GPU accepts and refuses, operator by operator.
+
+The wheel's own operator list gives the default. These tables hold what PyTorch's kernels decide by themselves.
+tools/simulator_oracle.py compares them with the real kernels, and tools/simulator_opinfo.py with OpInfo's
+dtypes. A name without an overload, or without a trailing underscore, stands for all its variants.
+"""
+
+from __future__ import annotations
+
+import enum
+import os
+from collections.abc import Mapping
+from typing import NamedTuple, TypeVar
+
+from tensorsan.simulator.catalog import Catalog
+from tensorsan.simulator.errors import own_limit_message
+
+Value = TypeVar("Value")
+
+
+class Check(enum.IntEnum):
+    """How the operands' devices are compared. The same as `Check` of cpp/checks.h."""
+
+    NONE = 0
+    GENERATED = 1  # all on one device
+    ITERATOR = 2  # the same, in TensorIterator's words
+    ITERATOR_WITH_SCALAR = 3  # one 0-dim CPU input may pass
+    INDEXING = 4  # indices may be on the CPU
+    CONVOLUTION = 5
+    EACH_INDEX = 6
+
+
+class Rule(NamedTuple):
+    check: Check
+    anywhere: str = ""  # the arguments that may be on any device
+    anywhere_if_scalar: str = ""  # the same if they are 0-dim; "*" is every input
+    refused_dtypes: tuple[str, ...] = ()
+    kernel_name: str = ""  # in the message about a refused dtype
+    widened_dtypes: tuple[str, ...] = ()  # computed in a wider dtype
+    widened_if_missing: tuple[str, ...] = ()  # the same, if the CPU's kernel turns out not to take them
+    refusal: str = ""
+    warning: str = ""
+    is_collective: bool = False
+
+
+def _each(names: str, value: Value) -> dict[str, Value]:
+    return dict.fromkeys(names.split(), value)
+
+
+# Composite operators that look at the device inside, and so must run on the host as a whole.
+RUN_WHOLE = "copy_ convolution _convolution convolution_backward".split()
+
+# CPU-only operators that the simulator's own kernels call.
+BORROWED = (
+    "_scaled_dot_product_flash_attention_for_cpu _scaled_dot_product_flash_attention_for_cpu_backward "
+    "_fused_sdp_choice"
+).split()
+
+# These have hand-written kernels in cpp/simulator.cpp.
+NATIVE = "empty.memory_format empty_strided as_strided view _reshape_alias".split()
+
+DEVICE_RULES: dict[str, Rule] = {
+    **_each("copy is_set_to copy_sparse_to_sparse", Rule(Check.NONE)),
+    **_each("convolution _convolution", Rule(Check.CONVOLUTION)),
+    "convolution_backward": Rule(Check.GENERATED),
+    "index": Rule(Check.INDEXING, anywhere="indices"),
+    "_index_put_impl": Rule(Check.INDEXING, anywhere="indices", anywhere_if_scalar="values"),
+    **_each("fill masked_fill index_fill", Rule(Check.ITERATOR, anywhere_if_scalar="value")),
+    "where": Rule(Check.ITERATOR, anywhere_if_scalar="*"),
+    **_each(
+        "_fused_adam _fused_adamw _fused_sgd _fused_adagrad", Rule(Check.GENERATED, anywhere_if_scalar="lr")
+    ),
+    **_each("_ctc_loss _ctc_loss_backward", Rule(Check.GENERATED, anywhere="input_lengths target_lengths")),
+}
+
+_INTEGERS = ("Byte", "Char", "Short", "Int", "Long")
+_HALVES = ("Half", "BFloat16")
+
+# CUDA kernels that lack dtypes which the CPU's have: the name in the message, and the dtypes.
+CUDA_LACKS: dict[str, tuple[str, tuple[str, ...]]] = {
+    **_each("mm addmm _addmm_activation addbmm", ("addmm_cuda", _INTEGERS)),
+    **_each("bmm baddbmm", ("baddbmm_cuda", _INTEGERS)),
+    "addmv": ("addmv_impl_cuda", _INTEGERS),
+    **_each("dot vdot", ("dot", _INTEGERS)),
+}
+
+# The CPU's float16 products are many times slower than its float32 ones, and a GPU sums in float32 too.
+WIDENED: dict[str, tuple[str, ...]] = {
+    **_each("mm addmm bmm baddbmm convolution convolution_backward", ("Half",)),
+}
+
+# Operators that take no 16-bit floats on a GPU either.
+_NO_HALVES = ("linalg_", "_linalg_", "cholesky", "_cholesky", "triangular_solve", "geqrf", "ormqr")
+
+# Operators that MPS lacks but runs on the CPU unasked, or that only the simulation's route reaches.
+MPS_FALLS_BACK = (
+    "embedding_renorm _linalg_svd _slow_conv2d_forward _validate_compressed_sparse_indices".split()
+)
+
+
+def _look_up(table: Mapping[str, Value], name: str) -> Value | None:
+    base = name.partition(".")[0]
+    return next((table[key] for key in (name, base, base.removesuffix("_")) if key in table), None)
+
+
+def rule_for(name: str, key: str, backend: str, catalog: Catalog) -> Rule:
+    """The rule of an aten operator's kernel for a dispatch key, such as "mm" and "SparseCUDA"."""
+    if name.startswith("_foreach_"):
+        return Rule(Check.EACH_INDEX, anywhere="scalars src")
+    rule = _look_up(DEVICE_RULES, name)
+    if rule is None:
+        is_checked = catalog.has_generated_check(name)
+        rule = Rule(Check.GENERATED if is_checked else Check.ITERATOR_WITH_SCALAR)
+    if backend == "mps" and rule.check == Check.GENERATED:
+        # MPS has no generated check. Its kernels fail on CPU tensors one by one, and many take CPU scalars.
+        rule = rule._replace(check=Check.ITERATOR, anywhere_if_scalar="*")
+    if not name.startswith(_NO_HALVES):
+        rule = rule._replace(widened_if_missing=(*_HALVES, "ComplexHalf"))
+    if key != backend.upper():
+        return rule
+    if backend == "cuda" and (lacks := _look_up(CUDA_LACKS, name)):
+        rule = rule._replace(kernel_name=lacks[0], refused_dtypes=lacks[1])
+    if widened := _look_up(WIDENED, name):
+        rule = rule._replace(widened_dtypes=widened)
+    return rule
+
+
+def without_mps_kernel(name: str, rule: Rule) -> Rule:
+    """The rule of an operator that PyTorch has not implemented for MPS."""
+    if _look_up(dict.fromkeys(MPS_FALLS_BACK, True), name):
+        return rule
+    if os.environ.get("PYTORCH_ENABLE_MPS_FALLBACK", "0") != "0":
+        return rule._replace(
+            warning=f"The operator 'aten::{name}' is not currently supported on the MPS backend and will fall "
+            "back to run on the CPU. This may have performance implications."
+        )
+    return rule._replace(
+        refusal=f"The operator 'aten::{name}' is not currently implemented for the MPS device. As a temporary "
+        "fix, you can set the environment variable `PYTORCH_ENABLE_MPS_FALLBACK=1` to use the CPU as a "
+        "fallback for this op."
+    )
+
+
+def beyond_simulation(operator: str) -> Rule:
+    return Rule(Check.NONE, refusal=own_limit_message(f"{operator}, which has no CPU kernel"))
