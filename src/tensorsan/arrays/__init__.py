@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from _weakref import ref  # `weakref` itself takes a millisecond to import.
-
 from tensorsan.arrays.adapter import Adapter
+from tensorsan.arrays.identity import IdentityCache
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-__all__ = ["Adapter", "adapter_for", "ancestors"]
+__all__ = ["Adapter", "adapter_for", "adapter_named", "ancestors"]
 
 # (top-level package, class name) of a base class -> the module in this package that adapts it.
 _ARRAY_CLASSES = {
@@ -39,8 +38,8 @@ _module_of = type.__dict__["__module__"].__get__
 _name_of = type.__dict__["__name__"].__get__
 
 # Keyed by id, since hashing a class would run its metaclass and keep it alive.
-_adapters: dict[int, Adapter | None] = {}
-_watchers: dict[int, object] = {}
+_cache = IdentityCache()
+_adapters: dict[int, Adapter | None] = _cache.entries
 
 
 def adapter_for(value: object) -> Adapter | None:
@@ -50,6 +49,12 @@ def adapter_for(value: object) -> Adapter | None:
     except KeyError:
         pass
     return _learn(type(value))
+
+
+def adapter_named(framework: str) -> Adapter:
+    """The adapter of a framework that the program has imported."""
+    adapter: Adapter = __import__(f"{__name__}.{framework}", fromlist=["ADAPTER"]).ADAPTER
+    return adapter
 
 
 def ancestors(kind: type) -> Iterator[tuple[str, str]]:
@@ -68,16 +73,7 @@ def _learn(kind: type) -> Adapter | None:
     for module, name in ancestors(kind):
         framework = _ARRAY_CLASSES.get((module.partition(".")[0], name))
         if framework and module != _MARKER_MODULE:
-            adapter = __import__(f"{__name__}.{framework}", fromlist=["ADAPTER"]).ADAPTER
+            adapter = adapter_named(framework)
             break
-
-    key = id(kind)
-    adapters, watchers = _adapters, _watchers  # The globals may be gone when a class dies at exit.
-
-    def forget(_: object) -> None:
-        adapters.pop(key, None)
-        watchers.pop(key, None)
-
-    _watchers[key] = ref(kind, forget)
-    _adapters[key] = adapter
+    _cache.remember(kind, adapter)
     return adapter

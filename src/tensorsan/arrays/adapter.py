@@ -11,12 +11,17 @@ if TYPE_CHECKING:
     from typing import Any
 
 PIECE_ELEMENTS = 1 << 17
+# TensorFlow and JAX share memory only at such an address.
+ALIGNMENT = 64
+WITHOUT_LONG_DOUBLE = {"float128": "float64", "complex256": "complex128"}
 
 
 class Adapter:
     """Reads one framework's arrays. The describing methods have no side effects and copy no data."""
 
     framework: str
+    # Whether its arrays are handed to other frameworks by DLPack.
+    exports_dlpack = False
 
     def container(self, value: Any) -> str:
         raise NotImplementedError
@@ -63,11 +68,47 @@ class Adapter:
 
         return ADAPTER.pieces(self.host_view(value))
 
+    def extremes(self, value: Any) -> tuple[float, float] | None:
+        """The lowest and highest of real values, where that is quicker than reading `pieces`."""
+        return None
+
     def quietly(self) -> AbstractContextManager[Any]:
         """While this is entered, computing with `pieces` neither warns nor reaches the user's hooks."""
         import numpy
 
         return numpy.errstate(all="ignore")  # type: ignore[no-any-return]
+
+    # Conversions, for the library. None of them changes its input.
+
+    def rows(self, value: Any, selection: Any) -> Any:
+        """The rows at a slice, or at a sequence of indices."""
+        return value[selection]
+
+    def place(self, value: Any) -> Any:
+        """The framework's own object for a value's device, as `move` takes it."""
+        return None
+
+    def nearest_dtype(self, dtype: str) -> str:
+        """The dtype in which this framework keeps values of `dtype`."""
+        return WITHOUT_LONG_DOUBLE.get(dtype, dtype)
+
+    def from_host(self, array: Any, place: Any) -> Any:
+        """A value made from an ndarray in native byte order. It may yet have to be moved to `place`."""
+        raise NotImplementedError
+
+    def from_dlpack(self, value: Any) -> Any:
+        """A value that shares the memory of another framework's, or None if it cannot."""
+        return None
+
+    def for_dlpack(self, value: Any) -> Any:
+        """The value as something with `__dlpack__`, in row-major order and aligned, or None."""
+        return None
+
+    def cast(self, value: Any, dtype: str) -> Any:
+        raise NotImplementedError
+
+    def move(self, value: Any, place: Any, non_blocking: bool) -> Any:
+        return value
 
 
 def split(array: Any) -> Iterator[Any]:

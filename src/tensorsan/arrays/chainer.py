@@ -5,7 +5,7 @@ from __future__ import annotations
 import chainer
 
 from tensorsan.arrays.adapter import Adapter
-from tensorsan.arrays.numpy import dtype_name
+from tensorsan.arrays.numpy import dtype_name, nearest_native
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,6 +37,23 @@ class ChainerAdapter(Adapter):
 
     def host_view(self, value: Any) -> Any:
         return chainer.backend.CpuDevice().send(value.array)
+
+    def place(self, value: Any) -> Any:
+        return value.device
+
+    def nearest_dtype(self, dtype: str) -> str:
+        return nearest_native(super().nearest_dtype(dtype))
+
+    def from_host(self, array: Any, place: Any) -> Any:
+        return chainer.Variable(array if place is None else place.send(array), requires_grad=False)
+
+    def cast(self, value: Any, dtype: str) -> Any:
+        if value.dtype.kind == "f" and dtype.startswith("float"):
+            return chainer.functions.cast(value, dtype)
+        return chainer.Variable(value.array.astype(dtype), requires_grad=False)
+
+    def move(self, value: Any, place: Any, non_blocking: bool) -> Any:
+        return chainer.functions.copy(value, place)
 
 
 ADAPTER = ChainerAdapter()

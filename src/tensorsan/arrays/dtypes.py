@@ -29,7 +29,7 @@ COMPLEX_PARTS = {
 }
 
 # name -> (lowest, highest)
-RANGES = {
+RANGES: dict[str, tuple[int, int]] = {
     "bool": (0, 1),
     **{f"int{bits}": (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for bits in (4, 8, 16, 32, 64)},
     **{f"uint{bits}": (0, 2**bits - 1) for bits in (4, 8, 16, 32, 64)},
@@ -71,9 +71,14 @@ def holds_every_value(source: str, target: str) -> bool:
             return RANGES[target][0] <= lowest and highest <= RANGES[target][1]
         if target in FLOATS:
             _, precision, largest, _ = FLOATS[target]
-            return max(-lowest, highest) <= min(2**precision, largest)
+            return max(-lowest, highest) <= min(1 << precision, largest)
     if source in FLOATS and target in FLOATS:
         _, precision, largest, step = FLOATS[source]
         _, target_precision, target_largest, target_step = FLOATS[target]
         return precision <= target_precision and largest <= target_largest and step >= target_step
     return False
+
+
+def drops_imaginary(source: str, target: str) -> bool:
+    """Frameworks warn of such a cast unless the real part is taken first."""
+    return source in COMPLEX_PARTS and target not in COMPLEX_PARTS and target != "bool"

@@ -5,7 +5,8 @@ from __future__ import annotations
 import jax
 import numpy
 
-from tensorsan.arrays.adapter import Adapter
+from tensorsan.arrays import dtypes
+from tensorsan.arrays.adapter import ALIGNMENT, Adapter
 from tensorsan.arrays.numpy import dtype_name
 
 TYPE_CHECKING = False
@@ -25,6 +26,7 @@ def _is_tracer(value: Any) -> bool:
 
 class JaxAdapter(Adapter):
     framework = "jax"
+    exports_dlpack = True
 
     def container(self, value: Any) -> str:
         return "jax.Tracer" if _is_tracer(value) else "jax.Array"
@@ -46,6 +48,37 @@ class JaxAdapter(Adapter):
 
     def host_view(self, value: Any) -> Any:
         return numpy.asarray(value)
+
+    def place(self, value: Any) -> Any:
+        """For an array on several devices, a copy on each: how to split a batch is not ours to guess."""
+        devices = value.sharding.device_set
+        if len(devices) == 1:
+            return next(iter(devices))
+        mesh = getattr(value.sharding, "mesh", None)
+        if mesh is None:
+            mesh = jax.sharding.Mesh(sorted(devices, key=lambda device: device.id), "devices")
+        return jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec())
+
+    def nearest_dtype(self, dtype: str) -> str:
+        """32 bits at most, unless `jax_enable_x64` is set."""
+        dtype = "complex64" if dtype == "complex32" else super().nearest_dtype(dtype)
+        return dtype_name(jax.dtypes.canonicalize_dtype(dtype))
+
+    def from_host(self, array: Any, place: Any) -> Any:
+        return jax.device_put(array, place)
+
+    def from_dlpack(self, value: Any) -> Any:
+        return jax.dlpack.from_dlpack(value)
+
+    def for_dlpack(self, value: Any) -> Any:
+        whole = len(value.sharding.device_set) == 1
+        return value if whole and value.unsafe_buffer_pointer() % ALIGNMENT == 0 else None
+
+    def cast(self, value: Any, dtype: str) -> Any:
+        return (value.real if dtypes.drops_imaginary(self.dtype(value), dtype) else value).astype(dtype)
+
+    def move(self, value: Any, place: Any, non_blocking: bool) -> Any:
+        return jax.device_put(value, place)
 
 
 ADAPTER = JaxAdapter()

@@ -22,6 +22,11 @@ def _backend(value: Any) -> Adapter:
     return adapter
 
 
+def unwrap(value: Any) -> Any:
+    """The backend's value behind a variable, as ops would read it. A KerasTensor stays as it is."""
+    return value if _stored(value) is None else value.value
+
+
 class KerasAdapter(Adapter):
     framework = "keras"
 
@@ -46,6 +51,17 @@ class KerasAdapter(Adapter):
 
     def to_numpy(self, value: Any) -> Any:
         return _backend(value).to_numpy(_stored(value))
+
+    def rows(self, value: Any, selection: Any) -> Any:
+        return _backend(value).rows(_stored(value), selection)
+
+    def place(self, value: Any) -> Any:
+        return _backend(value).place(_stored(value))
+
+    def cast(self, value: Any, dtype: str) -> Any:
+        import keras
+
+        return keras.ops.cast(value, dtype)
 
 
 ADAPTER = KerasAdapter()

@@ -38,7 +38,12 @@ def find_loss(value: object, target_dtype: str) -> Loss | None:
     adapter = adapter_for(value)
     if adapter is None or dtypes.category(target_dtype) == "other":
         return None
-    if not can_lose(adapter.dtype(value), target_dtype) or not adapter.concrete(value):
+    source = adapter.dtype(value)
+    if not can_lose(source, target_dtype) or not adapter.concrete(value):
+        return None
+    safe = _safe_range(source, target_dtype)
+    extremes = safe and adapter.extremes(value)
+    if safe and extremes and safe[0] <= extremes[0] and extremes[1] <= safe[1]:
         return None
     example = None
     changed = checked = 0
@@ -58,6 +63,17 @@ def can_lose(source: str, target: str) -> bool:
     if source in dtypes.FLOATS and target in dtypes.FLOATS:
         return dtypes.FLOATS[source][2] >= _overflow_threshold(target)
     return not dtypes.holds_every_value(source, target)
+
+
+def _safe_range(source: str, target: str) -> tuple[int, int] | None:
+    """A range within which every value of `source` survives, if there is one."""
+    if source in dtypes.RANGES and target in dtypes.RANGES:
+        return dtypes.RANGES[target]
+    if target not in dtypes.FLOATS or not (source in dtypes.RANGES or source in dtypes.FLOATS):
+        return None
+    _, precision, largest, _ = dtypes.FLOATS[target]
+    highest = largest if source in dtypes.FLOATS else min(1 << precision, largest)
+    return -highest, highest
 
 
 def _overflow_threshold(target: str) -> int:

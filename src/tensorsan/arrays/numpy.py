@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy
 
 from tensorsan.arrays import dtypes
-from tensorsan.arrays.adapter import Adapter, split
+from tensorsan.arrays.adapter import ALIGNMENT, Adapter, split
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -66,6 +66,42 @@ class NumpyAdapter(Adapter):
                 widest = name if name in ("float128", "complex256") else _WIDEST.get(dtypes.category(name))
                 if widest and len(part):
                     yield name, part.astype(widest, copy=False)
+
+    def extremes(self, value: Any) -> tuple[float, float] | None:
+        # NumPy is slow on float16, and may warn of a NaN among dtypes that are not its own.
+        if type(value) is not numpy.ndarray or not value.size or value.dtype.char not in "bBhHiIlLqQfd":
+            return None
+        return value.min().item(), value.max().item()
+
+    def nearest_dtype(self, dtype: str) -> str:
+        return nearest_native(dtype)
+
+    def from_host(self, array: Any, place: Any) -> Any:
+        return array
+
+    def cast(self, value: Any, dtype: str) -> Any:
+        if dtypes.drops_imaginary(dtype_name(value.dtype), dtype):
+            value = value.real
+        with numpy.errstate(all="ignore"):
+            return value.astype(dtype, copy=False)
+
+
+def nearest_native(dtype: str) -> str:
+    """The narrowest dtype of NumPy's own that holds every value of `dtype`."""
+    return "float32" if dtype in dtypes.FOREIGN_FLOATS else "complex64" if dtype == "complex32" else dtype
+
+
+def aligned_cast(array: Any, dtype: str) -> Any:
+    """A cast into memory that TensorFlow and JAX take as it is. They would copy any other once more."""
+    wanted = numpy.dtype(dtype)
+    size = array.size * wanted.itemsize
+    memory = numpy.empty(size + ALIGNMENT, "uint8")
+    start = -memory.ctypes.data % ALIGNMENT
+    result = memory[start : start + size].view(wanted).reshape(array.shape)
+    with numpy.errstate(all="ignore"):
+        real = dtypes.drops_imaginary(dtype_name(array.dtype), dtype)
+        numpy.copyto(result, array.real if real else array, casting="unsafe")
+    return result
 
 
 def _numbers_among(objects: Any) -> Iterator[Any]:

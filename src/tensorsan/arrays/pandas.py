@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy
 import pandas
 
+from tensorsan.arrays import dtypes
 from tensorsan.arrays import numpy as numpy_arrays
 from tensorsan.arrays.adapter import PIECE_ELEMENTS, Adapter
 
@@ -35,6 +36,29 @@ def columns(value: Any) -> list[Any]:
     return [column for _, column in value.items()] if isinstance(value, pandas.DataFrame) else [value]
 
 
+def is_plain(value: Any) -> bool:
+    """Whether it is all of one numeric NumPy dtype, and so an ndarray already."""
+    found = {block.dtype for block in _blocks(value)}
+    return len(found) <= 1 and all(isinstance(one, numpy.dtype) and one.kind in "biufc" for one in found)
+
+
+def held_dtype(column: Any) -> str:
+    """The NumPy dtype that a Series' values need. A missing integer is NaN, and so needs a float."""
+    values = column.dtype.categories if isinstance(column.dtype, pandas.CategoricalDtype) else column
+    name = _dtype_name(values.dtype)
+    if name == "object" and pandas.api.types.infer_dtype(values) == "string":
+        return "str"
+    nullable = not isinstance(column.dtype, numpy.dtype)
+    return "float64" if name in dtypes.RANGES and nullable and column.hasnans else name
+
+
+def numbers(column: Any, dtype: str) -> Any:
+    """A Series as an ndarray of its `held_dtype`."""
+    if isinstance(column.dtype, numpy.dtype | pandas.CategoricalDtype) or not column.hasnans:
+        return numpy.asarray(column, dtype)
+    return column.to_numpy(dtype, na_value=numpy.nan)
+
+
 class PandasAdapter(Adapter):
     framework = "pandas"
 
@@ -50,13 +74,13 @@ class PandasAdapter(Adapter):
 
     def host_view(self, value: Any) -> Any:
         array = value.to_numpy()
-        if array.dtype.kind != "O" or value.ndim == 1:
+        if array.dtype.kind != "O":
             return array
-        # pandas gives objects for a frame with a nullable column, or with booleans beside numbers.
-        parts = [column.to_numpy() for column in columns(value)]
-        if parts and all(part.dtype.kind in "biufc" for part in parts):
-            return numpy.stack(parts, axis=1)
-        return array
+        # pandas gives objects for a nullable column, or for booleans beside numbers.
+        held = [(column, held_dtype(column)) for column in columns(value)]
+        if not held or any(dtypes.category(name) == "other" for _, name in held):
+            return array
+        return numpy.stack([numbers(column, name) for column, name in held], axis=1).reshape(value.shape)
 
     def pieces(self, value: Any) -> Iterator[tuple[str, Any]]:
         # Block by block: one common dtype would already have rounded the integers.
@@ -69,6 +93,9 @@ class PandasAdapter(Adapter):
                     missing = numpy.asarray(part.isna())
                     yield from numpy_arrays.ADAPTER.pieces(numpy.asarray(part[~missing]))
                     yield from numpy_arrays.ADAPTER.pieces(numpy.full(missing.sum(), numpy.nan))
+
+    def rows(self, value: Any, selection: Any) -> Any:
+        return value.iloc[selection]
 
 
 ADAPTER = PandasAdapter()

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import torch
 
 from tensorsan.arrays import dtypes
-from tensorsan.arrays.adapter import Adapter, split
+from tensorsan.arrays.adapter import ALIGNMENT, Adapter, split
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,6 +25,8 @@ _dispatch_mode_count = torch._C._len_torch_dispatch_stack
 _WithoutTransforms = torch._C._DisableFuncTorch
 
 _WIDEST = {"bool": "int64", "int": "int64", "uint": "int64", "float": "float64", "complex": "complex128"}
+# The dtypes that have a kernel for the lowest and highest value.
+_ORDERED = {"uint8", "int8", "int16", "int32", "int64", "bfloat16", "float16", "float32", "float64"}
 _SPARSE_PARTS = {
     "torch.sparse_coo": ("_indices", "_values"),
     "torch.sparse_csr": ("crow_indices", "col_indices", "values"),
@@ -82,6 +84,7 @@ def _dense(value: Any) -> Any:
 
 class TorchAdapter(Adapter):
     framework = "torch"
+    exports_dlpack = True
 
     def container(self, value: Any) -> str:
         return "torch.Tensor"
@@ -105,14 +108,14 @@ class TorchAdapter(Adapter):
             if torch.nn.parameter.is_lazy(value):
                 return (-1,)
             if value.is_nested and value.layout is torch.strided:
-                return (value.size(0),) + (-1,) * (value.dim() - 1)
+                return (int(value.size(0)), *[-1] * (value.dim() - 1))
             return super().shape(value)
 
     def nbytes(self, value: Any) -> int:
         if type(value) is torch.Tensor and not _is_hooked(value) and value.layout is torch.strided:
-            plain = not (value.is_nested or value.is_quantized)
-            if plain:
-                return super().nbytes(value)
+            count = -1 if _tracing_state() else value.numel()
+            if type(count) is int and count >= 0:
+                return int(count * value.element_size())
         with _unobserved():
             parts = _SPARSE_PARTS.get(str(value.layout))
             if parts:
@@ -153,8 +156,57 @@ class TorchAdapter(Adapter):
                 for piece in split(part):
                     yield name, piece.cpu().resolve_conj().to(getattr(torch, widest)).reshape(-1)
 
+    def extremes(self, value: Any) -> tuple[float, float] | None:
+        """Found on the device, so that only two numbers cross to the host."""
+        with _untransformed():
+            plain = value.layout is torch.strided and not value.is_nested and value.is_contiguous()
+            if not plain or dtype_name(value.dtype) not in _ORDERED or not value.numel():
+                return None
+            lowest, highest = torch.stack(value.detach().aminmax()).tolist()
+            return lowest, highest
+
     def quietly(self) -> AbstractContextManager[Any]:
         return _untransformed()
+
+    def rows(self, value: Any, selection: Any) -> Any:
+        if value.layout is torch.strided and isinstance(selection, slice):
+            return value[selection]
+        if isinstance(selection, slice):
+            selection = range(*selection.indices(len(value)))
+        indices = torch.as_tensor(selection, device=value.device)
+        if value.layout is torch.strided:
+            return value[indices]
+        return value.to_sparse_coo().index_select(0, indices)
+
+    def place(self, value: Any) -> Any:
+        return value.device
+
+    def from_host(self, array: Any, place: Any) -> Any:
+        # PyTorch has no read-only tensors, and counts strides in whole elements, upwards.
+        odd_strides = any(stride < 0 or stride % array.itemsize for stride in array.strides)
+        if odd_strides or not (array.flags.writeable and array.flags.aligned):
+            array = array.copy()
+        if array.dtype.kind in "biufc" and array.dtype.isbuiltin != 2:
+            # By its code, since NumPy has two types for a 64-bit integer and PyTorch knows one.
+            return torch.from_numpy(array.view(array.dtype.str) if array.dtype.char in "qQ" else array)
+        return torch.from_numpy(array.view(f"int{8 * array.itemsize}")).view(getattr(torch, array.dtype.name))
+
+    def from_dlpack(self, value: Any) -> Any:
+        return torch.from_dlpack(value)
+
+    def for_dlpack(self, value: Any) -> Any:
+        if value.layout is not torch.strided or value.is_nested or value.is_conj() or value.is_neg():
+            return None
+        return value.detach() if value.is_contiguous() and value.data_ptr() % ALIGNMENT == 0 else None
+
+    def cast(self, value: Any, dtype: str) -> Any:
+        if dtypes.drops_imaginary(dtype_name(value.dtype), dtype):
+            value = value.real
+        return value.to(getattr(torch, dtype))
+
+    def move(self, value: Any, place: Any, non_blocking: bool) -> Any:
+        # A copy to the host that does not block could be read before it has arrived.
+        return value.to(place, non_blocking=non_blocking and place.type != "cpu")
 
 
 ADAPTER = TorchAdapter()

@@ -1,0 +1,27 @@
+"""A cache of facts about objects that neither keeps them alive nor runs their code."""
+
+from __future__ import annotations
+
+from _weakref import ref  # `weakref` itself takes a millisecond to import.
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+class IdentityCache:
+    """Look up `entries[id(owner)]`. An entry goes when its owner does, before the id can be used again."""
+
+    def __init__(self) -> None:
+        self.entries: dict[int, Any] = {}
+        self._watchers: dict[int, object] = {}
+
+    def remember(self, owner: object, entry: object) -> None:
+        key = id(owner)
+
+        def forget(_: object) -> None:
+            self.entries.pop(key, None)
+            self._watchers.pop(key, None)
+
+        self._watchers[key] = ref(owner, forget)
+        self.entries[key] = entry

@@ -1,0 +1,1 @@
+"""The calls for production code. They stand on `arrays` alone, and are exported from `tensorsan`."""

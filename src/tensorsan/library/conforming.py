@@ -1,0 +1,93 @@
+"""`conform`: data made ready for a model, or for the place of an array."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensorsan.arrays import Adapter
+from tensorsan.library import models, torch_models
+from tensorsan.library.conversion import convert
+from tensorsan.library.errors import Refusal
+from tensorsan.library.structures import Role, structure_of
+from tensorsan.library.targets import Target, Targets, target_of
+from tensorsan.library.torch_models import Remembered
+from tensorsan.library.walking import Copier
+
+_remembered = torch_models.REMEMBERED.entries
+
+
+def conform(data: Any, like: Any, *, lossy: bool = False, non_blocking: bool = False) -> Any:
+    """Return `data` ready for `like`, with its structure kept and `data` itself untouched.
+
+    If `like` is a model or a tree of parameters, arrays get its framework and device, and floats its float
+    dtype. If it is an array, a placeholder or a spec, they get exactly its dtype too. A structure of specs
+    is matched with `data` part by part. Where no copy is needed, the result shares memory with `data`.
+
+    Raises `LossyCastError` rather than overflow, wrap, truncate or round an integer, unless `lossy` is set.
+    With `non_blocking`, PyTorch does not wait for a copy to a GPU.
+    """
+    known = _remembered.get(id(like))
+    if known is not None and type(data) is dict and known.fits(data.values()) and known.holds(like):
+        return data.copy()
+    try:
+        return Conformer(like, lossy=lossy, non_blocking=non_blocking).conform(data)
+    except Refusal as refusal:
+        raise refusal.error("batch") from None
+
+
+class Conformer:
+    """The state of one call."""
+
+    def __init__(self, like: Any, *, lossy: bool, non_blocking: bool, share: bool = False) -> None:
+        self._like = like
+        self._lossy = lossy
+        self._non_blocking = non_blocking
+        self._share = share
+        known: Remembered | None = _remembered.get(id(like))
+        self._known = known if known is not None and known.holds(like) else None
+        self._checked_throughout = False
+        self._targets: Targets
+        if self._known:
+            self._targets = self._known.target
+        else:
+            self._targets = (
+                torch_models.look_at(like) if models.framework_of(like) == "torch" else target_of(like)
+            )
+
+    def conform(self, data: Any) -> Any:
+        return self._match(data, self._targets)
+
+    def _match(self, data: Any, targets: Targets) -> Any:
+        if targets is None:
+            return data
+        if isinstance(targets, Target):
+            self._target = targets
+            return Copier(self.change, share=self._share).copy(data)
+        structure = structure_of(data)
+        if structure is None:
+            if list(targets) == [0]:  # As in the `inputs` of a Keras model that has one.
+                return self._match(data, targets[0])
+            raise Refusal(
+                ValueError, f"is a single {type(data).__name__}, but like has {len(targets)} parts there"
+            )
+        children = dict(structure.split(data))
+        for key, child in children.items():
+            try:
+                if key not in targets:
+                    raise Refusal(ValueError, "has no counterpart in like; None there leaves it as it is")
+                children[key] = self._match(child, targets[key])
+            except Refusal as refusal:
+                refusal.steps.append(structure.step(data, key))
+                raise
+        return structure.rebuild(data, children)
+
+    def change(self, value: Any, adapter: Adapter, role: Role) -> Any:
+        known = self._known
+        if known is not None:
+            if known.fits((value,)):
+                return value
+            # Two parameters vouch for data that fits. Before any is converted, all of them must.
+            if not self._checked_throughout and not known.holds_throughout(self._like):
+                self._known, self._target = None, torch_models.look_at(self._like)
+            self._checked_throughout = True
+        return convert(value, adapter, self._target, role, lossy=self._lossy, non_blocking=self._non_blocking)
