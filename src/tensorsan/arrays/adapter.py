@@ -59,6 +59,10 @@ class Adapter:
         name = self.dtype(value)
         return array.astype("float32") if name in dtypes.FOREIGN_FLOATS else array
 
+    def dtype_of_pieces(self, value: Any) -> str:
+        """The dtype that all `pieces` have, or "mixed"."""
+        return self.dtype(value)
+
     def pieces(self, value: Any) -> Iterator[tuple[str, Any]]:
         """All the values, as dtype names with small flat host arrays in the widest dtype of their category.
 

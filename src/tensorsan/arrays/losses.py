@@ -7,6 +7,7 @@ neither NumPy nor the target dtype, and do not depend on what a processor makes 
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 
 from tensorsan.arrays import adapter_for, dtypes
 
@@ -38,7 +39,7 @@ def find_loss(value: object, target_dtype: str) -> Loss | None:
     adapter = adapter_for(value)
     if adapter is None or dtypes.category(target_dtype) == "other":
         return None
-    source = adapter.dtype(value)
+    source = adapter.dtype_of_pieces(value)
     if not can_lose(source, target_dtype) or not adapter.concrete(value):
         return None
     safe = _safe_range(source, target_dtype)
@@ -58,6 +59,7 @@ def find_loss(value: object, target_dtype: str) -> Loss | None:
     return None if example is None else Loss(*example, changed, checked)
 
 
+@lru_cache(maxsize=1024)
 def can_lose(source: str, target: str) -> bool:
     """False where the dtypes alone show that a cast is safe."""
     if source in dtypes.FLOATS and target in dtypes.FLOATS:
@@ -65,6 +67,7 @@ def can_lose(source: str, target: str) -> bool:
     return not dtypes.holds_every_value(source, target)
 
 
+@lru_cache(maxsize=1024)
 def _safe_range(source: str, target: str) -> tuple[int, int] | None:
     """A range within which every value of `source` survives, if there is one."""
     if source in dtypes.RANGES and target in dtypes.RANGES:
@@ -104,6 +107,8 @@ def _lost_floats(piece: Any, target: str) -> Any:
     if target == "float64":
         return (abs(piece) > float(dtypes.FLOATS[target][2])) & (abs(piece) != math.inf)
     threshold = float(_overflow_threshold(target))
+    if target != "float32":  # PyTorch rounds to float32 on the way, which can carry a value over the edge.
+        threshold -= math.ulp(threshold) * 2**28
     if -threshold < piece.min() and piece.max() < threshold:
         return None
     too_large = abs(piece) >= threshold

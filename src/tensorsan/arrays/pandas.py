@@ -82,6 +82,10 @@ class PandasAdapter(Adapter):
             return array
         return numpy.stack([numbers(column, name) for column, name in held], axis=1).reshape(value.shape)
 
+    def dtype_of_pieces(self, value: Any) -> str:
+        """A nullable integer may be missing, and then counts as NaN."""
+        return self.dtype(value) if is_plain(value) else "mixed"
+
     def pieces(self, value: Any) -> Iterator[tuple[str, Any]]:
         # Block by block: one common dtype would already have rounded the integers.
         for block in _blocks(value):

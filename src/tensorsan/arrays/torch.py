@@ -22,6 +22,7 @@ _tracing_state = torch._C._get_tracing_state
 _set_tracing_state = torch._C._set_tracing_state
 _is_transformed = torch._C._functorch.is_functorch_wrapped_tensor
 _dispatch_mode_count = torch._C._len_torch_dispatch_stack
+_transforms_are_active = torch._C._are_functorch_transforms_active
 _WithoutTransforms = torch._C._DisableFuncTorch
 
 _WIDEST = {"bool": "int64", "int": "int64", "uint": "int64", "float": "float64", "complex": "complex128"}
@@ -80,6 +81,14 @@ def _dense(value: Any) -> Any:
     if value.is_quantized:
         return value.dequantize()
     return value if value.layout is torch.strided or value.is_nested else value.to_dense()
+
+
+def _extremes(value: Any) -> tuple[float, float] | None:
+    plain = value.layout is torch.strided and not value.is_nested and value.is_contiguous()
+    if not plain or dtype_name(value.dtype) not in _ORDERED or not value.numel():
+        return None
+    lowest, highest = (value.detach() if value.requires_grad else value).aminmax()
+    return lowest.item(), highest.item()
 
 
 class TorchAdapter(Adapter):
@@ -158,12 +167,10 @@ class TorchAdapter(Adapter):
 
     def extremes(self, value: Any) -> tuple[float, float] | None:
         """Found on the device, so that only two numbers cross to the host."""
-        with _untransformed():
-            plain = value.layout is torch.strided and not value.is_nested and value.is_contiguous()
-            if not plain or dtype_name(value.dtype) not in _ORDERED or not value.numel():
-                return None
-            lowest, highest = torch.stack(value.detach().aminmax()).tolist()
-            return lowest, highest
+        if _is_hooked(value) or _tracing_state() or _dispatch_mode_count() or _transforms_are_active():
+            with _untransformed():
+                return _extremes(value)
+        return _extremes(value)
 
     def quietly(self) -> AbstractContextManager[Any]:
         return _untransformed()

@@ -40,11 +40,12 @@ def batches(
     length = _length(data)
     Conformer(like, lossy=lossy, non_blocking=non_blocking)
     order = _permutation(length, seed) if shuffle else None
+    row_lists: dict[int, bool] = {}
 
     def batch_at(start: int) -> Any:
         rows = slice(start, min(start + size, length))
         try:
-            compact = _Slicer(rows if order is None else order[rows], length).copy(data)
+            compact = _Slicer(rows if order is None else order[rows], length, row_lists).copy(data)
             return Conformer(like, lossy=lossy, non_blocking=non_blocking).conform(compact)
         except Refusal as refusal:
             refusal.reason = f"(in batch {start // size}) {refusal.reason}"
@@ -57,7 +58,7 @@ def _length(data: Any) -> int:
     lengths = []
     for path, value, adapter, role in leaves(data, "data", into_models=False):
         if role != "value":
-            raise TypeError(f"{path} belongs to a PackedSequence, which has no rows to slice; pad it first")
+            raise TypeError(f"{path} indexes packed, ragged or sparse values, which batches cannot slice")
         if adapter is None:
             # Passed through like any other leaf, it would come whole with every batch.
             if hasattr(value, "shape") and hasattr(value, "__getitem__"):
@@ -87,21 +88,22 @@ def _permutation(length: int, seed: int | None) -> Any:
 class _Slicer(Copier):
     """Takes the same rows of every array, and of every list with an item a row, such as file names."""
 
-    def __init__(self, selection: Any, length: int) -> None:
+    def __init__(self, selection: Any, length: int, row_lists: dict[int, bool]) -> None:
         def rows(value: Any, adapter: Adapter, _: Role) -> Any:
             return adapter.rows(value, selection)
 
         super().__init__(rows)
         self._selection = selection
         self._length = length
+        # By id, and kept from batch to batch: reading a long list each time would take quadratic time.
+        self._row_lists = row_lists
 
     def copy_structure(self, value: Any) -> Any:
-        # Judged by its first item: reading a long list through for each batch would take quadratic time.
-        if type(value) is list and len(value) == self._length and not _has_array(value[0]):
-            selection = self._selection
-            return value[selection] if isinstance(selection, slice) else [value[row] for row in selection]
+        if type(value) is list and len(value) == self._length:
+            if id(value) not in self._row_lists:
+                found = leaves(value, "data", into_models=False)
+                self._row_lists[id(value)] = not any(leaf.adapter for leaf in found)
+            if self._row_lists[id(value)]:
+                selection = self._selection
+                return value[selection] if isinstance(selection, slice) else [value[row] for row in selection]
         return super().copy_structure(value)
-
-
-def _has_array(value: Any) -> bool:
-    return any(leaf.adapter for leaf in leaves(value, "data", into_models=False))

@@ -27,8 +27,16 @@ def conform(data: Any, like: Any, *, lossy: bool = False, non_blocking: bool = F
     With `non_blocking`, PyTorch does not wait for a copy to a GPU.
     """
     known = _remembered.get(id(like))
-    if known is not None and type(data) is dict and known.fits(data.values()) and known.holds(like):
-        return data.copy()
+    if known is not None:  # The commonest batches, without the cost of the general walk.
+        kind = type(data)
+        if kind is dict:
+            if known.fits(data.values()) and known.holds(like):
+                return data.copy()
+        elif kind is list or kind is tuple:
+            if known.fits(data) and known.holds(like):
+                return kind(data)
+        elif known.fits((data,)) and known.holds(like):
+            return data
     try:
         return Conformer(like, lossy=lossy, non_blocking=non_blocking).conform(data)
     except Refusal as refusal:
@@ -45,7 +53,6 @@ class Conformer:
         self._share = share
         known: Remembered | None = _remembered.get(id(like))
         self._known = known if known is not None and known.holds(like) else None
-        self._checked_throughout = False
         self._targets: Targets
         if self._known:
             self._targets = self._known.target
@@ -62,7 +69,8 @@ class Conformer:
             return data
         if isinstance(targets, Target):
             self._target = targets
-            return Copier(self.change, share=self._share).copy(data)
+            fit = self._known.fits if self._known else None
+            return Copier(self.change, share=self._share, fit=fit).copy(data)
         structure = structure_of(data)
         if structure is None:
             if list(targets) == [0]:  # As in the `inputs` of a Keras model that has one.
@@ -82,12 +90,8 @@ class Conformer:
         return structure.rebuild(data, children)
 
     def change(self, value: Any, adapter: Adapter, role: Role) -> Any:
-        known = self._known
-        if known is not None:
-            if known.fits((value,)):
-                return value
-            # Two parameters vouch for data that fits. Before any is converted, all of them must.
-            if not self._checked_throughout and not known.holds_throughout(self._like):
-                self._known, self._target = None, torch_models.look_at(self._like)
-            self._checked_throughout = True
+        # Two parameters vouch for data that fits. Before any is converted, all of them must.
+        known, self._known = self._known, None
+        if known is not None and not known.holds_throughout(self._like):
+            self._target = torch_models.look_at(self._like)
         return convert(value, adapter, self._target, role, lossy=self._lossy, non_blocking=self._non_blocking)

@@ -8,7 +8,7 @@ from tensorsan.arrays import Adapter, adapter_for, adapter_named, dtypes
 from tensorsan.arrays.losses import can_lose, find_loss
 from tensorsan.library.errors import LossyCastError, Refusal
 from tensorsan.library.structures import Role, item_step
-from tensorsan.library.targets import Target
+from tensorsan.library.targets import Target, keras_backend
 
 _TEXT = ("str", "bytes")
 _TIMES = ("datetime64", "timedelta64")
@@ -38,10 +38,10 @@ def convert(
     dtype = target.dtype_for(name)
     if dtypes.category(dtype) == "other":
         raise Refusal(TypeError, f"is {name}, which cannot be cast to {dtype}")
-    if dtype != name and not lossy:
+    if not lossy and can_lose(name, dtype):
         check_cast(value, source, dtype)
 
-    if source.framework == "keras":  # A KerasTensor, which belongs to no backend yet.
+    if source.framework == "keras" and target.adapter.framework == keras_backend():  # A KerasTensor.
         return value if dtype == name else source.cast(value, dtype)
     if source is not target.adapter or source.framework == "numpy" or (target.fed and source.concrete(value)):
         value = _cross(value, source, target, dtype)
@@ -72,12 +72,15 @@ def check_cast(value: Any, source: Adapter, dtype: str, step: str = "") -> None:
 
 
 def require_values(value: Any, source: Adapter) -> None:
+    """Refuse what cannot leave its framework."""
     if not source.concrete(value):
         raise Refusal(
             TypeError,
             f"is a {source.container(value)} with no values to read: "
             "it is symbolic, uninitialized, deleted, a random key or on the meta device",
         )
+    if source.framework == "torch" and value.is_nested:
+        raise Refusal(TypeError, "is a nested tensor, which is ragged; pad it, or unbind it")
 
 
 def _cross(value: Any, source: Adapter, target: Target, dtype: str) -> Any:
@@ -170,8 +173,10 @@ def _convert_other(value: Any, source: Adapter, target: Target, non_blocking: bo
 
 def _about_objects(items: Any) -> str:
     sample = items[:1000]
-    nested = (item for item in sample if isinstance(item, list | tuple) or getattr(item, "ndim", 0))
-    lengths = sorted({len(item) for item in nested})
+    shapes = (
+        (len(item),) if isinstance(item, list | tuple) else getattr(item, "shape", ()) for item in sample
+    )
+    lengths = sorted({shape[0] for shape in shapes if shape})
     if len(lengths) > 1:
         return f"is a ragged object array, with rows of {lengths[0]} to {lengths[-1]} items; pad them"
     kinds = ", ".join(sorted({type(item).__name__ for item in sample})[:5]) or "nothing"

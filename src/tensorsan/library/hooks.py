@@ -12,6 +12,7 @@ from tensorsan.library import models
 from tensorsan.library.conforming import Conformer
 from tensorsan.library.errors import Refusal
 from tensorsan.library.structures import Role
+from tensorsan.library.torch_models import REMEMBERED
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -70,6 +71,9 @@ class _Hook:
         self.non_blocking = non_blocking
 
     def __call__(self, model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
+        known = REMEMBERED.entries.get(id(model))
+        if known is not None and known.fits((*args, *kwargs.values())) and known.holds(model):
+            return args, kwargs
         # Structures that need nothing are shared, since a model may fill a list or a cache it is given.
         conformer = _InputConformer(model, lossy=self.lossy, non_blocking=self.non_blocking, share=True)
         try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tensorsan.arrays import Adapter, dtypes
+from tensorsan.arrays.losses import find_loss
 from tensorsan.library import models
 from tensorsan.library.conversion import require_values
 from tensorsan.library.errors import LossyCastError, MixedDevicesError, Refusal, group, name_parts
@@ -29,17 +30,12 @@ def _as_numpy(value: Any, adapter: Adapter, _: Role) -> Any:
     if adapter.framework == "numpy":
         return value
     require_values(value, adapter)
-    if adapter.framework == "torch" and value.is_nested:
-        raise Refusal(TypeError, "is a nested tensor, which is ragged; pad it, or unbind it")
     array = adapter.to_numpy(value)
-    if adapter.framework == "pandas":
-        from tensorsan.arrays.losses import find_loss
-
-        if loss := find_loss(value, array.dtype.name):
-            raise Refusal(
-                LossyCastError,
-                f"needs {array.dtype} to fit one array, in which {loss.before} would become {loss.after}",
-            )
+    if adapter.framework == "pandas" and (loss := find_loss(value, array.dtype.name)):
+        raise Refusal(
+            LossyCastError,
+            f"needs {array.dtype} to fit one array, in which {loss.before} would become {loss.after}",
+        )
     return array
 
 

@@ -177,6 +177,22 @@ def _graph_step(graph: Any, key: tuple[int, str]) -> str:
     return ("" if part is None else item_step(graph, part)) + _attribute_step(store, key[1])
 
 
+def _composite(index: str, remedy: str) -> Structure:
+    """A TensorFlow tensor made of values and an index. No other framework could hold it."""
+
+    def rebuild(value: Any, children: Children) -> Any:
+        if not any(module.startswith("tensorflow.") for module, _ in ancestors(type(children["values"]))):
+            raise Refusal(
+                TypeError, f"is a {type(value).__name__}, ragged or sparse; make it dense with {remedy}"
+            )
+        return value.with_values(children["values"])
+
+    def split(value: Any) -> Children:
+        return {"values": value.values, index: getattr(value, index)}
+
+    return Structure(split, rebuild, _attribute_step, {index: "index"})
+
+
 _OBJECT = Structure(_attributes, _rebuild_object, _attribute_step)
 _EXACT_CLASSES = {
     dict: Structure(dict, lambda _, children: children),
@@ -189,6 +205,8 @@ _LIBRARY_CLASSES = {
         _split_sequence, _rebuild_tuple, _field_step, {1: "host", 2: "index", 3: "index"}
     ),
     ("torch_geometric", "BaseData"): Structure(_split_graph, _rebuild_graph, _graph_step),
+    ("tensorflow", "RaggedTensor"): _composite("row_splits", "to_tensor()"),
+    ("tensorflow", "SparseTensor"): _composite("indices", "tf.sparse.to_dense"),
     ("numpy", "NpzFile"): _EXACT_CLASSES[dict],
 }
 _BASE_CLASSES: dict[type, Structure] = {

@@ -83,11 +83,15 @@ def _spec_framework(like: Any) -> str | None:
     return models.classify(like, _SPEC_CLASSES)
 
 
+def keras_backend() -> str:
+    backend: str = sys.modules["keras"].config.backend()
+    return backend if backend in ("tensorflow", "torch", "jax") else "numpy"
+
+
 def _blank(framework: str) -> Target:
     """A target that asks only for a framework."""
     if framework == "keras":
-        backend = sys.modules["keras"].config.backend()
-        framework = backend if backend in ("tensorflow", "torch", "jax") else "numpy"
+        framework = keras_backend()
     if framework == "placeholder":
         return Target(adapter_named("tensorflow"), fed=True)
     fed = framework == "tensorflow" and not sys.modules["tensorflow"].executing_eagerly()

@@ -55,16 +55,18 @@ class Remembered:
         return _traits(model) == self.traits
 
     def fits(self, values: Any) -> bool:
-        """Whether all are plain values, or tensors that need nothing done."""
+        """Whether they are tensors that need nothing done, with at most plain values beside them."""
+        found = False
         for value in values:
             if type(value) is self.tensor:
                 if value.dtype not in self.dtypes:
                     return False
                 if not (value.is_cpu if self.on_cpu else value.device == self.device):
                     return False
+                found = True
             elif type(value) not in PLAIN_TYPES:
                 return False
-        return True
+        return found
 
 
 def _traits(model: Any) -> set[tuple[Any, Any]]:

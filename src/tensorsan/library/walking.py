@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from tensorsan.arrays import Adapter, adapter_for
@@ -36,30 +36,50 @@ class Copier:
     """Copies one structure with each array changed. What occurs twice in it is changed once.
 
     A structure without arrays is a leaf. With `share`, so is one in which no array changed.
+    `fit` is a short cut: it says of some values that there are arrays among them, and that none changes.
     """
 
-    def __init__(self, change: Callable[[Any, Adapter, Role], Any], *, share: bool = False) -> None:
+    def __init__(
+        self,
+        change: Callable[[Any, Adapter, Role], Any],
+        *,
+        share: bool = False,
+        fit: Callable[[Iterable[Any]], bool] | None = None,
+    ) -> None:
         self._change = change
         self._share = share
+        self._fit = fit
         self._enclosing: set[int] = set()
         # id -> (result, original, whether it counts). Holding the original keeps its id taken.
         self._done: dict[int, tuple[Any, Any, bool]] = {}
+        # Goes up with each value that is a reason to copy the structures around it.
         self._count = 0
 
     def copy(self, value: Any, role: Role = "value") -> Any:
-        if type(value) in PLAIN_TYPES:
+        kind = type(value)
+        if kind in PLAIN_TYPES:
             return value
         done = self._done.get(id(value)) if role == "value" else None
         if done:
             self._count += done[2]
             return done[0]
         count = self._count
-        adapter = adapter_for(value)
-        if adapter is None:
-            result = self.copy_structure(value)
-        else:
+        if kind is dict or kind is list or kind is tuple:
+            shallow = self._fit is not None and len(self._enclosing) < MAX_DEPTH
+            if shallow and self._fit(value.values() if kind is dict else value):  # type: ignore[misc]
+                self._count += not self._share
+                result = value if self._share else kind(value)
+            else:
+                result = self.copy_structure(value)
+        elif self._fit is not None and self._fit((value,)):
+            self._count += not self._share
+            return value
+        elif adapter := adapter_for(value):
             result = self._change(value, adapter, role)
-            self._count += result is not value or not self._share
+            self._count += not self._share
+        else:
+            result = self.copy_structure(value)
+        self._count += result is not value
         if role == "value":
             self._done[id(value)] = result, value, self._count != count
         return result
@@ -72,12 +92,10 @@ class Copier:
         count, roles, children = self._count, structure.roles, {}
         for key, child in structure.split(value).items():
             try:
-                result = children[key] = self.copy(child, roles.get(key, "value") if roles else "value")
+                children[key] = self.copy(child, roles.get(key, "value") if roles else "value")
             except Refusal as refusal:
                 refusal.steps.append(structure.step(value, key))
                 raise
-            if result is not child:
-                self._count += 1
         self._enclosing.remove(id(value))
         return value if self._count == count else structure.rebuild(value, children)
 
