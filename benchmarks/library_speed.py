@@ -11,6 +11,10 @@ import time
 import timeit
 
 import torch
+from accelerate.utils import send_to_device
+from lightning.fabric.utilities import move_data_to_device
+
+from tensorsan import conform
 
 ROUNDS = 41
 ROUND_SECONDS = 0.01
@@ -53,7 +57,8 @@ def measure(statements, names):
 
 def compare(title, batch, model, rivals):
     """Print conform's time over each rival's. `rivals` maps a label to its code and the ratio allowed."""
-    names = {**globals(), "batch": batch, "model": model, "device": torch.device("cpu")}
+    calls = {call.__name__: call for call in (conform, send_to_device, move_data_to_device)}
+    names = {**calls, "torch": torch, "batch": batch, "model": model, "device": torch.device("cpu")}
     statements = {"conform": "conform(batch, model)", **{label: code for label, (code, _) in rivals.items()}}
     rounds = measure(statements, names)
     print(f"{title}: conform takes {statistics.median(rounds['conform']) * 1e6:.2f} us")

@@ -15,7 +15,7 @@ import tensorflow as tf
 import torch
 from torch import nn
 
-from tensorsan import LossyCastError, MixedDevicesError, conform, conform_inputs
+from tensorsan import LossyCastError, MixedDevicesError, conform, conform_inputs, device_of
 
 
 def mlp():
@@ -134,6 +134,12 @@ def test_a_jax_tree_is_a_model_even_if_shaped_like_the_data():
     assert conform(key, {"w": parameters, "key": key, "step": np.float64(1)}) is key
 
 
+def test_an_example_batch_is_matched_part_by_part():
+    example = {"x": torch.ones(1).half(), "y": np.ones(1, "int32"), "name": "example"}
+    result = conform({"y": torch.ones(2), "x": np.arange(2), "name": "real"}, example)
+    assert (result.pop("name"), dtypes_of(result.values())) == ("real", ["int32", "float16"])
+
+
 def test_keras_models():
     declared = keras.Sequential([keras.Input((2,), dtype="float64"), keras.layers.Dense(1)])
     mixed = keras.layers.Dense(1, dtype="mixed_float16")
@@ -212,6 +218,25 @@ def test_conform_inputs_of_a_pytorch_model():
     handle.remove()
     with pytest.raises(TypeError):
         model(x)
+
+
+def test_under_torch_compile(recwarn):
+    model, x = Scaled(2, 1), torch.ones(1, 2, dtype=torch.float64)
+
+    @torch.compile(backend="eager")
+    def step(x):
+        return model(conform({"x": x}, model)["x"]) + torch.zeros(1, device=device_of(model))
+
+    expected = model(x.float())
+    assert step(x) == step(x.float()) == expected
+    with conform_inputs(model):
+        compiled = torch.compile(model, backend="eager")
+        assert compiled(x) == compiled(x.numpy()) == expected
+        with pytest.raises(LossyCastError):
+            compiled(x * 1e300)
+        model.double()
+        assert compiled(x.float()).dtype == torch.float64
+    assert [str(warning.message) for warning in recwarn if "Dynamo" in str(warning.message)] == []
 
 
 def test_a_model_can_still_fill_a_list_it_is_given():

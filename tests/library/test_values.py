@@ -259,6 +259,8 @@ def test_other_leaves_pass_through(leaf):
         (pd.Series([1, 2], dtype="Int16"), torch.int16, [1, 2]),
         (pd.Series([1, None], dtype="Int64"), torch.float32, [1.0, math.nan]),
         (pd.Series([True, None], dtype="boolean"), torch.float32, [1.0, math.nan]),
+        (pd.Index([1, 2]), torch.int64, [1, 2]),
+        (pd.array([1.5, None]), torch.float32, [1.5, math.nan]),
         (pd.Series([7, 9], dtype="category"), torch.int64, [7, 9]),
         (pd.Series([0.0, 2.0], dtype="Sparse[float]"), torch.float32, [0.0, 2.0]),
         (pd.DataFrame({"a": [0.5], "b": [1.5]}), torch.float32, [[0.5, 1.5]]),

@@ -158,7 +158,8 @@ def _example(single: Any, source: str, target: str) -> tuple[str, str]:
         number, single = number.real, single.real
     if target not in dtypes.RANGES:
         part = dtypes.COMPLEX_PARTS.get(target, target)
-        after = _rounded(number, part)
+        by_float32 = isinstance(number, float) and dtypes.itemsize(part) < 4
+        after = _rounded(_rounded(number, "float32") if by_float32 else number, part)
         return before, f"{after:.1f}" if isinstance(number, int) else _text(after, part)
     lowest, highest = dtypes.RANGES[target]
     if isinstance(number, int) or abs(number) < 2**31 or lowest <= number < highest + 1:

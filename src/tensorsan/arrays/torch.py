@@ -188,6 +188,10 @@ class TorchAdapter(Adapter):
     def place(self, value: Any) -> Any:
         return value.device
 
+    def nearest_dtype(self, dtype: str) -> str:
+        """PyTorch names 4-bit integers, but cannot compute with them."""
+        return {"int4": "int8", "uint4": "uint8"}.get(dtype) or super().nearest_dtype(dtype)
+
     def from_host(self, array: Any, place: Any) -> Any:
         # PyTorch has no read-only tensors, and counts strides in whole elements, upwards.
         odd_strides = any(stride < 0 or stride % array.itemsize for stride in array.strides)

@@ -38,7 +38,7 @@ def batches(
     if size < 1:
         raise ValueError(f"batch_size must be at least 1, not {size}")
     length = _length(data)
-    Conformer(like, lossy=lossy, non_blocking=non_blocking)
+    Conformer(like, lossy=lossy, non_blocking=non_blocking).targets(data)
     order = _permutation(length, seed) if shuffle else None
     row_lists: dict[int, bool] = {}
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from tensorsan.arrays import Adapter
 from tensorsan.library import models, torch_models
+from tensorsan.library.compiling import being_compiled, uncompiled
 from tensorsan.library.conversion import convert
 from tensorsan.library.errors import Refusal
 from tensorsan.library.structures import Role, structure_of
@@ -26,6 +27,8 @@ def conform(data: Any, like: Any, *, lossy: bool = False, non_blocking: bool = F
     Raises `LossyCastError` rather than overflow, wrap, truncate or round an integer, unless `lossy` is set.
     With `non_blocking`, PyTorch does not wait for a copy to a GPU.
     """
+    if being_compiled():
+        return uncompiled(conform)(data, like, lossy=lossy, non_blocking=non_blocking)
     known = _remembered.get(id(like))
     if known is not None:  # The commonest batches, without the cost of the general walk.
         kind = type(data)
@@ -53,16 +56,16 @@ class Conformer:
         self._share = share
         known: Remembered | None = _remembered.get(id(like))
         self._known = known if known is not None and known.holds(like) else None
-        self._targets: Targets
+
+    def targets(self, data: Any) -> Targets:
         if self._known:
-            self._targets = self._known.target
-        else:
-            self._targets = (
-                torch_models.look_at(like) if models.framework_of(like) == "torch" else target_of(like)
-            )
+            return self._known.target
+        if models.framework_of(self._like) == "torch":
+            return torch_models.look_at(self._like)
+        return target_of(self._like, data)
 
     def conform(self, data: Any) -> Any:
-        return self._match(data, self._targets)
+        return self._match(data, self.targets(data))
 
     def _match(self, data: Any, targets: Targets) -> Any:
         if targets is None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from tensorsan.arrays import Adapter
 from tensorsan.library import models
+from tensorsan.library.compiling import being_compiled, uncompiled
 from tensorsan.library.conforming import Conformer
 from tensorsan.library.errors import Refusal
 from tensorsan.library.structures import Role
@@ -71,6 +72,8 @@ class _Hook:
         self.non_blocking = non_blocking
 
     def __call__(self, model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
+        if being_compiled():
+            return uncompiled(_Hook.__call__)(self, model, args, kwargs)
         known = REMEMBERED.entries.get(id(model))
         if known is not None and known.fits((*args, *kwargs.values())) and known.holds(model):
             return args, kwargs

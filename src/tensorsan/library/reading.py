@@ -7,6 +7,7 @@ from typing import Any
 from tensorsan.arrays import Adapter, dtypes
 from tensorsan.arrays.losses import find_loss
 from tensorsan.library import models
+from tensorsan.library.compiling import being_compiled, uncompiled
 from tensorsan.library.conversion import require_values
 from tensorsan.library.errors import LossyCastError, MixedDevicesError, Refusal, group, name_parts
 from tensorsan.library.structures import Role
@@ -20,6 +21,8 @@ def to_numpy(data: Any) -> Any:
 
     The structure is kept, and what is NumPy's already is returned as it is. Memory may be shared.
     """
+    if being_compiled():
+        return uncompiled(to_numpy)(data)
     try:
         return Copier(_as_numpy).copy(data)
     except Refusal as refusal:
@@ -48,6 +51,8 @@ def device_of(data: Any) -> str:
 
     Raises `MixedDevicesError`, naming the parts, if there are several.
     """
+    if being_compiled():
+        return uncompiled(device_of)(data)
     placed: list[tuple[str, str]] = []
     unknown = ""
     for path, value, adapter, role in _leaves(data):
@@ -82,6 +87,8 @@ class _Table(str):
 
 def describe(data: Any) -> str:
     """A table of every array in an array, a model or a structure. It reads no values."""
+    if being_compiled():
+        return uncompiled(describe)(data)
     rows: list[tuple[str, ...]] = []
     sizes: dict[int, int] = {}
     for path, value, adapter, _ in _leaves(data):

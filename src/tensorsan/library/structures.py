@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import sys
 from collections import OrderedDict, UserDict, UserList, defaultdict, deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -193,6 +194,17 @@ def _composite(index: str, remedy: str) -> Structure:
     return Structure(split, rebuild, _attribute_step, {index: "index"})
 
 
+def _rebuild_column(value: Any, children: Children) -> Any:
+    pandas, column = sys.modules["pandas"], children[None]
+    if not isinstance(column, pandas.Series):
+        return column
+    return pandas.Index(column) if isinstance(value, pandas.Index) else column.array
+
+
+# An Index or an extension array of pandas is converted as the Series of its values.
+_COLUMN = Structure(
+    lambda value: {None: sys.modules["pandas"].Series(value, copy=False)}, _rebuild_column, lambda *_: ""
+)
 _OBJECT = Structure(_attributes, _rebuild_object, _attribute_step)
 _EXACT_CLASSES = {
     dict: Structure(dict, lambda _, children: children),
@@ -207,6 +219,8 @@ _LIBRARY_CLASSES = {
     ("torch_geometric", "BaseData"): Structure(_split_graph, _rebuild_graph, _graph_step),
     ("tensorflow", "RaggedTensor"): _composite("row_splits", "to_tensor()"),
     ("tensorflow", "SparseTensor"): _composite("indices", "tf.sparse.to_dense"),
+    ("pandas", "Index"): _COLUMN,
+    ("pandas", "ExtensionArray"): _COLUMN,
     ("numpy", "NpzFile"): _EXACT_CLASSES[dict],
 }
 _BASE_CLASSES: dict[type, Structure] = {

@@ -10,7 +10,7 @@ from tensorsan.arrays import Adapter, adapter_for, adapter_named, dtypes
 from tensorsan.library import models
 from tensorsan.library.errors import MixedDevicesError, Refusal, group, name_parts
 from tensorsan.library.structures import structure_of
-from tensorsan.library.walking import leaves
+from tensorsan.library.walking import Leaf, is_plain, leaves
 
 _SPEC_CLASSES = {
     ("tensorflow", "TensorSpec"): "tensorflow",
@@ -48,7 +48,7 @@ class Target(NamedTuple):
 Targets = Target | dict[Any, "Targets"] | None
 
 
-def target_of(like: Any) -> Targets:
+def target_of(like: Any, data: Any = None) -> Targets:
     adapter = adapter_for(like)
     if spec := _spec_framework(like):
         return _of_spec(like, spec)
@@ -57,11 +57,11 @@ def target_of(like: Any) -> Targets:
     if framework := models.framework_of(like):
         return of_model(like, framework)
     found = leaves(like, "like")
-    if any(_spec_framework(leaf.value) for leaf in found):
+    if any(_spec_framework(leaf.value) for leaf in found) or _is_example(like, found, data):
         return _of_each(like)
     parts = [(leaf.path, leaf.value) for leaf in found if leaf.adapter]
     if not parts:
-        given = f"the class {like.__name__}" if isinstance(like, type) else f"a {type(like).__name__}"
+        given = f"the class {like.__name__}" if isinstance(like, type) else f"of type {type(like).__name__}"
         raise TypeError(
             "like must be a model, a tree of parameters, an array, a placeholder or a spec; "
             f"it is {given}, with no array inside"
@@ -69,10 +69,22 @@ def target_of(like: Any) -> Targets:
     return _of_tree(parts)
 
 
+def _is_example(like: Any, found: Sequence[Leaf], data: Any) -> bool:
+    """Whether `like` has the keys of `data`. JAX's parameters (w, b) are still no example of (x, y)."""
+    frameworks = {leaf.adapter.framework for leaf in found if leaf.adapter}
+    ours, theirs = structure_of(like), structure_of(data)
+    if not frameworks or "jax" in frameworks or ours is None or theirs is None:
+        return False
+    return ours.split(like).keys() == theirs.split(data).keys()
+
+
 def _of_each(like: Any) -> Targets:
     structure = structure_of(like)
-    if structure is None:
-        return None if like is None else target_of(like)
+    if is_plain(like):
+        return None
+    if structure is None or models.framework_of(like):
+        asks = adapter_for(like) or _spec_framework(like) or models.framework_of(like)
+        return target_of(like) if asks else None
     return {key: _of_each(child) for key, child in structure.split(like).items()}
 
 
