@@ -8,8 +8,12 @@ import os
 import shlex
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from tensorsan import cache
+
+if TYPE_CHECKING:
+    import subprocess
 
 _COMPILERS = {"c": ("CC", ("cc", "gcc", "clang")), "c++": ("CXX", ("c++", "g++", "clang++"))}
 _DIGEST_SIZE = hashlib.sha256().digest_size
@@ -32,6 +36,21 @@ def find_compiler(language: str) -> list[str] | None:
         if shutil.which(command[0]):
             return command
     return None
+
+
+def missing_compiler(language: str) -> str:
+    variable = _COMPILERS[language][0]
+    if chosen := os.environ.get(variable, "").strip():
+        return f"{variable} names {chosen!r}, which is not installed; install it, or unset {variable}"
+    return (
+        f"no {language.upper()} compiler was found; install one "
+        "(Debian, Ubuntu: apt install build-essential; macOS: xcode-select --install)"
+    )
+
+
+def first_error(done: subprocess.CompletedProcess[str]) -> str:
+    lines = done.stderr.strip().splitlines() or [f"exit code {done.returncode}"]
+    return next((line for line in lines if "error" in line), lines[-1]).strip()
 
 
 class Library:
@@ -81,20 +100,22 @@ class Library:
         return target
 
     def _build(self, target: str) -> None:
+        import shutil
         import subprocess
         import tempfile
 
         compiler = find_compiler(self.language)
         if compiler is None:
-            raise BuildError(
-                f"no {self.language.upper()} compiler was found; install one "
-                "(Debian, Ubuntu: apt install build-essential; macOS: xcode-select --install)"
-            )
+            raise BuildError(missing_compiler(self.language))
         if self.progress:
             with contextlib.suppress(OSError):
                 os.write(2, f"tensorsan: {self.progress}\n".encode())
         undefined_symbols = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
-        with tempfile.TemporaryDirectory(dir=os.path.dirname(target)) as scratch:
+        folder, prefix = os.path.dirname(target), f"{self.file_name}.building-"
+        for name in os.listdir(folder):  # The lock is held, so these are what killed builds left.
+            if name.startswith(prefix):
+                shutil.rmtree(os.path.join(folder, name), ignore_errors=True)
+        with tempfile.TemporaryDirectory(dir=folder, prefix=prefix) as scratch:
             output = os.path.join(scratch, self.file_name)
             command = [*compiler, "-shared", "-fPIC", *self.sources, *self.flags, *self.locations]
             command += undefined_symbols
@@ -102,9 +123,7 @@ class Library:
                 [*command, "-o", output], stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
             )
             if done.returncode:
-                lines = done.stderr.strip().splitlines() or [f"exit code {done.returncode}"]
-                reason = next((line for line in lines if "error" in line), lines[-1])
-                raise CompileError(f"{compiler[0]} failed: {reason.strip()}")
+                raise CompileError(f"{compiler[0]} failed: {first_error(done)}")
             with open(output, "rb") as file:
                 built = file.read()
         cache.write_atomically(target + ".sha256", hashlib.sha256(built).digest())

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import logging
 import os
 import types
 import uuid
@@ -11,7 +13,7 @@ from typing import Any
 
 import torch
 
-from tensorsan.simulator import data_parallel, legacy_types, nccl, streams
+from tensorsan.simulator import data_parallel, legacy_types, streams
 from tensorsan.simulator.errors import refuser
 from tensorsan.simulator.library import Library
 
@@ -98,17 +100,14 @@ def constant(value: Any) -> Callable[..., Any]:
 class Driver:
     """Starts as CUDA does: lazily, and then for this process only."""
 
-    def __init__(self, gpus: int, library: Library, notify: Callable[[str], None]) -> None:
-        self._gpus, self._library, self._notify = gpus, library, notify
-        self._generators = tuple(torch.Generator(torch.device("cuda", index)) for index in range(gpus))
-        for generator in self._generators:
-            library.make_default(generator)
+    def __init__(self, generators: tuple[Any, ...], library: Library, notify: Callable[[str], None]) -> None:
+        self._generators, self._library, self._notify = generators, library, notify
 
     def count(self) -> int:
         count = self._library.start_driver()
         if count == 0 and (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) not in (None, "", "-1"):
             self._notify(
-                f"CUDA_VISIBLE_DEVICES={chosen} names none of the {self._gpus} simulated GPUs; raise --gpus"
+                f"CUDA_VISIBLE_DEVICES={chosen} names none of the {len(self._generators)} simulated GPUs; raise --gpus"
             )
         return count
 
@@ -173,6 +172,9 @@ def _runtime() -> Any:
 def _install_libraries() -> None:
     """Programs ask for the versions of CUDA and cuDNN, and mark their code for NVIDIA's profilers."""
     torch.version.cuda = torch.version.cuda or "12.8"
+    logging.getLogger("torch.utils.flop_counter").addFilter(
+        lambda record: "triton not" not in str(record.msg)
+    )
     cudnn = torch.backends.cudnn.m
     cudnn._init = constant(True)
     vars(cudnn)["__cudnn_version"] = 91002
@@ -181,9 +183,22 @@ def _install_libraries() -> None:
     torch.cuda.nvtx._nvtx = types.SimpleNamespace(**{name: constant(0) for name in marks})
 
 
-def install(gpus: int, library: Library, notify: Callable[[str], None]) -> None:
+def _profile_host_only(notify: Callable[[str], None]) -> None:
+    start = torch.autograd.profiler.profile.__init__
+
+    @functools.wraps(start)
+    def start_without_device(profile: Any, *arguments: Any, **options: Any) -> None:
+        if options.pop("use_cuda", False) or options.get("use_device") == "cuda":
+            notify("the profiler shows the simulated GPU's work as CPU time")
+            options.update(use_device=None, use_cpu=True)
+        start(profile, *arguments, **options)
+
+    torch.autograd.profiler.profile.__init__ = start_without_device
+
+
+def install(generators: tuple[Any, ...], library: Library, notify: Callable[[str], None]) -> None:
     cuda = torch.cuda
-    bindings = _bindings(Driver(gpus, library, notify), library)
+    bindings = _bindings(Driver(generators, library, notify), library)
     vars(_C).update(bindings)
     # These were looked up when torch.cuda was imported.
     cuda._is_in_bad_fork = bindings["_cuda_isInBadFork"]
@@ -191,7 +206,7 @@ def install(gpus: int, library: Library, notify: Callable[[str], None]) -> None:
     cuda._maybe_exchange_device = bindings["_cuda_maybeExchangeDevice"]
     cuda.graphs._cuda_isCurrentStreamCapturing = bindings["_cuda_isCurrentStreamCapturing"]
     cuda._cudart = _runtime()
-    cuda._raw_device_count_nvml = constant(gpus)
+    cuda._raw_device_count_nvml = constant(len(generators))
     cuda._get_device_properties = lambda index: DeviceProperties(uuid.UUID(int=index + 1), index)
     cuda.Stream = cuda.streams.Stream = streams.Stream
     cuda.Event = cuda.streams.Event = streams.Event
@@ -200,5 +215,5 @@ def install(gpus: int, library: Library, notify: Callable[[str], None]) -> None:
     for name in _SENSORS:
         setattr(cuda, name, constant(0))
     _install_libraries()
+    _profile_host_only(notify)
     legacy_types.install()
-    nccl.install()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -67,7 +66,16 @@ def _recurrent(operator: Any, packed: bool, source: Any, *arguments: Any) -> Any
         return tensor.to("cpu", torch.float32 if is_cast else tensor.dtype)
 
     results = operator(*_changed((source, *arguments), to_host))
+    is_training = arguments[packed + 5]
+    if not is_training and source.is_cuda and torch.backends.cudnn.is_acceptable(source):
+        for result in results:
+            if result.requires_grad and type(result) is torch.Tensor:
+                result.register_hook(_refuse_recurrent_backward)
     return _changed(results, lambda tensor: tensor.to(source.device, narrow or tensor.dtype))
+
+
+def _refuse_recurrent_backward(gradient: Any) -> None:
+    raise RuntimeError("cudnn RNN backward can only be called in training mode")
 
 
 def _dropout(source: Any, p: float, train: bool) -> Any:
@@ -114,7 +122,8 @@ def _attention(
             attn_mask = torch.zeros_like(attn_mask, dtype=query.dtype).masked_fill(~attn_mask, -torch.inf)
     operands = (query, key, value, attn_mask, dropout_p, is_causal)
     if (
-        torch._C._get_math_sdp_enabled()
+        type(query) in (torch.Tensor, torch.nn.Parameter)  # and not a tracer's stand-in
+        and torch._C._get_math_sdp_enabled()
         and aten._fused_sdp_choice.default(*operands, scale=scale, enable_gqa=enable_gqa) == _FLASH_ATTENTION
     ):
         flash = aten._scaled_dot_product_flash_attention_for_cpu.default
@@ -132,6 +141,11 @@ def _with_out_dtype(operator: Any, *arguments: Any, **options: Any) -> Any:
     """A product of 16-bit matrices whose result has the dtype that comes last."""
     *operands, dtype = arguments
     return operator(*(operand.float() for operand in operands), **options).to(dtype)
+
+
+def _with_out_dtype_into(operator: Any, *arguments: Any, out: Any, **options: Any) -> Any:
+    result = _with_out_dtype(operator, *arguments, **options)
+    return out.resize_(result.shape).copy_(result)
 
 
 def _never(*arguments: Any) -> bool:
@@ -157,22 +171,28 @@ _CUDA_ONLY: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("_use_cudnn_ctc_loss", "_use_cudnn_ctc_loss.Tensor"), _never),
     **dict.fromkeys(("_use_miopen_ctc_loss", "_use_miopen_ctc_loss.Tensor"), _never),
     **{
-        f"{name}.dtype": functools.partial(_with_out_dtype, getattr(torch, name))
+        f"{name}.{overload}": functools.partial(kernel, getattr(torch, name))
+        for overload, kernel in (("dtype", _with_out_dtype), ("dtype_out", _with_out_dtype_into))
         for name in ("mm", "bmm", "addmm", "baddbmm")
     },
     **batch_norm.KERNELS,
 }
 
 
-def install(backend: str) -> Any:
-    """Returns the object that keeps the kernels registered."""
-    key = backend.upper()
-    library = torch._C._dispatch_library("IMPL", "aten", "")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+class Kernels:
+    """Python kernels stay registered for as long as this object lives."""
+
+    def __init__(self) -> None:
+        self._libraries = {space: torch._C._dispatch_library("IMPL", space, "") for space in ("aten", "c10d")}
+
+    def add(self, operator: str, key: str, kernel: Callable[..., Any], *, with_keys: bool = False) -> None:
+        space, _, name = operator.partition("::")
+        self._libraries[space].impl(name, key, kernel, with_keys)
+
+    def install(self, backend: str) -> None:
+        key = backend.upper()
         for name, kernel in _COMPOSITES.items():
-            library.impl(name, key, kernel)
-            library.impl(name, f"Autograd{key}", kernel)
+            self.add(f"aten::{name}", key, kernel)
+            self.add(f"aten::{name}", f"Autograd{key}", kernel)
         for name, kernel in _CUDA_ONLY.items() if backend == "cuda" else ():
-            library.impl(name, key, kernel)
-    return library
+            self.add(f"aten::{name}", key, kernel)

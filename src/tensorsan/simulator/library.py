@@ -15,7 +15,7 @@ class NativeRule(ctypes.Structure):
 
     _fields_ = (
         ("check", ctypes.c_int32),
-        ("is_collective", ctypes.c_bool),
+        *((name, ctypes.c_bool) for name in ("is_collective", "has_one_float_dtype", "takes_host_scalars")),
         *((name, ctypes.c_uint64) for name in ("refused_dtypes", "widened_dtypes", "widened_if_missing")),
         *((name, ctypes.c_char_p) for name in ("anywhere", "anywhere_if_scalar", "kernel_name")),
         *((name, ctypes.c_char_p) for name in ("refusal", "warning")),
@@ -43,6 +43,8 @@ class Library:
             self._rules[rule] = NativeRule(
                 rule.check,
                 rule.is_collective,
+                rule.has_one_float_dtype,
+                rule.takes_host_scalars,
                 *map(self._dtype_set, (rule.refused_dtypes, rule.widened_dtypes, rule.widened_if_missing)),
                 *map(str.encode, texts),
             )

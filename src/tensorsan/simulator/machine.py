@@ -49,17 +49,20 @@ class Machine:
             self._notify(text)
 
     def _start(self) -> None:
-        from tensorsan.simulator import compilers, cuda, kernels, mps, operators, storages
+        from tensorsan.simulator import compilers, cuda, generators, kernels, mps, nccl, operators, storages
 
         self.library.install(self.backend, self.gpus)
         operators.Operators(self.backend, self.library, Catalog(build.operator_list(torch))).install()
-        self._kernels = kernels.install(self.backend)
+        self._kernels = kernels.Kernels()
+        self._kernels.install(self.backend)
         storages.install(self.backend, self.library)
         compilers.install(self.notify_once)
+        defaults = generators.install(self.backend, self.gpus, self.library)
         if self.backend == "cuda":
-            cuda.install(self.gpus, self.library, self.notify_once)
+            cuda.install(defaults, self.library, self.notify_once)
+            nccl.install(self._kernels)
         else:
-            mps.install(self.library)
+            mps.install(defaults[0])
         # A thread per device only helps to keep a real GPU busy; here it costs a handover for each backward().
         torch._C._set_multithreading_enabled(False)
         # Or else Transformers downloads GPU binaries.

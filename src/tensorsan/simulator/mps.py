@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import itertools
 import time
+from typing import Any
 
 import torch
 
 from tensorsan.simulator.errors import refuser
-from tensorsan.simulator.library import Library
 
 
-def install(library: Library) -> None:
-    generator = torch.Generator("mps")
-    library.make_default(generator)
+def install(generator: Any) -> None:
     event_numbers = itertools.count(1)
     times: dict[int, float] = {}
     vars(torch._C).update(

@@ -97,7 +97,7 @@ class Operators:
             load(ops, path)
             on_host = _registered("CPU")
             for operator in (on_host | _registered(key)) - known:
-                rule = Rule(Check.ITERATOR, anywhere_if_scalar="*")
+                rule = Rule(Check.ITERATOR, takes_host_scalars=True)
                 if operator not in on_host:
                     rule = rules.beyond_simulation(operator)
                 self._library.simulate(operator, *keys, rule)

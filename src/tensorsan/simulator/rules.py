@@ -28,12 +28,15 @@ class Check(enum.IntEnum):
     INDEXING = 4  # indices may be on the CPU
     CONVOLUTION = 5
     EACH_INDEX = 6
+    FOURIER = 7  # and float16 needs powers of two
 
 
 class Rule(NamedTuple):
     check: Check
     anywhere: str = ""  # the arguments that may be on any device
-    anywhere_if_scalar: str = ""  # the same if they are 0-dim; "*" is every input
+    anywhere_if_scalar: str = ""  # the same if they are 0-dim
+    takes_host_scalars: bool = False  # any number of 0-dim CPU inputs
+    has_one_float_dtype: bool = False
     refused_dtypes: tuple[str, ...] = ()
     kernel_name: str = ""  # in the message about a refused dtype
     widened_dtypes: tuple[str, ...] = ()  # computed in a wider dtype
@@ -48,7 +51,7 @@ def _each(names: str, value: Value) -> dict[str, Value]:
 
 
 # Composite operators that look at the device inside, and so must run on the host as a whole.
-RUN_WHOLE = "copy_ convolution _convolution convolution_backward".split()
+RUN_WHOLE = "copy_ _convolution convolution_backward".split()
 
 # CPU-only operators that the simulator's own kernels call.
 BORROWED = (
@@ -61,16 +64,23 @@ NATIVE = "empty.memory_format empty_strided as_strided view _reshape_alias".spli
 
 DEVICE_RULES: dict[str, Rule] = {
     **_each("copy is_set_to copy_sparse_to_sparse", Rule(Check.NONE)),
-    **_each("convolution _convolution", Rule(Check.CONVOLUTION)),
+    "_convolution": Rule(Check.CONVOLUTION),
     "convolution_backward": Rule(Check.GENERATED),
     "index": Rule(Check.INDEXING, anywhere="indices"),
     "_index_put_impl": Rule(Check.INDEXING, anywhere="indices", anywhere_if_scalar="values"),
-    **_each("fill masked_fill index_fill", Rule(Check.ITERATOR, anywhere_if_scalar="value")),
-    "where": Rule(Check.ITERATOR, anywhere_if_scalar="*"),
-    **_each(
-        "_fused_adam _fused_adamw _fused_sgd _fused_adagrad", Rule(Check.GENERATED, anywhere_if_scalar="lr")
-    ),
-    **_each("_ctc_loss _ctc_loss_backward", Rule(Check.GENERATED, anywhere="input_lengths target_lengths")),
+    **_each("fill index_fill", Rule(Check.ITERATOR, anywhere="value")),
+    "masked_fill": Rule(Check.ITERATOR, anywhere_if_scalar="value"),
+    **_each("addcdiv binary_cross_entropy", Rule(Check.ITERATOR)),
+    "where": Rule(Check.ITERATOR, takes_host_scalars=True),
+    **_each("_fused_adam _fused_adamw _fused_sgd _fused_adagrad", Rule(Check.ITERATOR, anywhere="lr")),
+    "_nested_view_from_buffer": Rule(Check.NONE),
+    "_nested_from_padded": Rule(Check.NONE),
+}
+
+# Where the CPU's kernel is more lenient than CUDA's.
+CUDA_RULES: dict[str, Rule] = {
+    **_each("native_layer_norm native_group_norm", Rule(Check.GENERATED, has_one_float_dtype=True)),
+    **_each("_fft_r2c _fft_c2r _fft_c2c", Rule(Check.FOURIER)),
 }
 
 _INTEGERS = ("Byte", "Char", "Short", "Int", "Long")
@@ -82,15 +92,26 @@ CUDA_LACKS: dict[str, tuple[str, tuple[str, ...]]] = {
     **_each("bmm baddbmm", ("baddbmm_cuda", _INTEGERS)),
     "addmv": ("addmv_impl_cuda", _INTEGERS),
     **_each("dot vdot", ("dot", _INTEGERS)),
+    "_convolution": ("slow_conv2d_cuda", _INTEGERS),
+    "avg_pool2d": ("avg_pool2d_out_cuda_frame", _INTEGERS),
+    "avg_pool3d": ("avg_pool3d_out_cuda", _INTEGERS),
+    "max_pool2d_with_indices": ("max_pool2d_with_indices_out_cuda_frame", _INTEGERS),
+    "max_pool3d_with_indices": ("max_pool3d_with_indices_out_frame", _INTEGERS),
+    **_each("upsample_bilinear2d _upsample_bilinear2d_aa", ("upsample_bilinear2d_out_frame", ("Byte",))),
+    **_each("upsample_bicubic2d _upsample_bicubic2d_aa", ("upsample_bicubic2d_out_frame", ("Byte",))),
 }
 
-# The CPU's float16 products are many times slower than its float32 ones, and a GPU sums in float32 too.
+# Dtypes that the CPU's kernel lacks, or is far slower in: a GPU sums float16 products in float32 too.
 WIDENED: dict[str, tuple[str, ...]] = {
-    **_each("mm addmm bmm baddbmm convolution convolution_backward", ("Half",)),
+    **_each("_fft_r2c _fft_c2r _fft_c2c", ("Half", "ComplexHalf")),
+    "histc": _INTEGERS,
+    "abs": ("Bool",),
+    **_each("mm addmm bmm baddbmm _convolution convolution_backward", ("Half",)),
 }
 
 # Operators that take no 16-bit floats on a GPU either.
 _NO_HALVES = ("linalg_", "_linalg_", "cholesky", "_cholesky", "triangular_solve", "geqrf", "ormqr")
+_NO_HALVES += ("special_", "igamma", "angle", "_cdist", "_pdist")
 
 # Operators that MPS lacks but runs on the CPU unasked, or that only the simulation's route reaches.
 MPS_FALLS_BACK = (
@@ -107,13 +128,13 @@ def rule_for(name: str, key: str, backend: str, catalog: Catalog) -> Rule:
     """The rule of an aten operator's kernel for a dispatch key, such as "mm" and "SparseCUDA"."""
     if name.startswith("_foreach_"):
         return Rule(Check.EACH_INDEX, anywhere="scalars src")
-    rule = _look_up(DEVICE_RULES, name)
+    rule = _look_up(DEVICE_RULES, name) or (_look_up(CUDA_RULES, name) if key == "CUDA" else None)
     if rule is None:
         is_checked = catalog.has_generated_check(name)
         rule = Rule(Check.GENERATED if is_checked else Check.ITERATOR_WITH_SCALAR)
     if backend == "mps" and rule.check == Check.GENERATED:
         # MPS has no generated check. Its kernels fail on CPU tensors one by one, and many take CPU scalars.
-        rule = rule._replace(check=Check.ITERATOR, anywhere_if_scalar="*")
+        rule = rule._replace(check=Check.ITERATOR, takes_host_scalars=True)
     if not name.startswith(_NO_HALVES):
         rule = rule._replace(widened_if_missing=(*_HALVES, "ComplexHalf"))
     if key != backend.upper():

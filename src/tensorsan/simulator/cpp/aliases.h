@@ -196,8 +196,9 @@ class Aliases {
     }
     if (source.is_nested()) {
       auto* nested = at::native::get_nested_tensor_impl(source);
+      auto nested_keys = keys(DispatchKey::NestedTensor).add(DispatchKey::AutogradNestedTensor);
       return at::detail::make_tensor<at::native::NestedTensorImpl>(
-          move(source.storage()), keys(DispatchKey::NestedTensor), source.dtype(), nested->get_nested_sizes(),
+          move(source.storage()), nested_keys, source.dtype(), nested->get_nested_sizes(),
           nested->get_nested_strides(), nested->get_storage_offsets());
     }
     TORCH_CHECK_NOT_IMPLEMENTED(source.is_sparse() || source.key_set().has(DispatchKey::SparseCsr), kOwnLimit,

@@ -9,11 +9,11 @@
 namespace tensorsan {
 
 // The same as rules.Check and library.NativeRule.
-enum class Check : int32_t { kNone, kGenerated, kIterator, kIteratorWithScalar, kIndexing, kConvolution, kEachIndex };
+enum class Check : int32_t { kNone, kGenerated, kIterator, kIteratorWithScalar, kIndexing, kConvolution, kEachIndex, kFourier };
 
 struct Rule {
   Check check;
-  bool is_collective;
+  bool is_collective, has_one_float_dtype, takes_host_scalars;
   uint64_t refused_dtypes, widened_dtypes, widened_if_missing;
   const char *anywhere, *anywhere_if_scalar, *kernel_name, *refusal, *warning;
 };
@@ -38,8 +38,9 @@ class DeviceCheck {
     };
     for (const c10::Argument& argument : schema.arguments()) {
       bool written = argument.alias_info() && argument.alias_info()->isWrite();
-      bool scalar = lists(rule.anywhere_if_scalar, argument.name()) || (lists(rule.anywhere_if_scalar, "*") && !written);
-      operands_.push_back({argument.name(), written, lists(rule.anywhere, argument.name()), scalar});
+      bool scalar = lists(rule.anywhere_if_scalar, argument.name());
+      operands_.push_back({argument.name(), written, lists(rule.anywhere, argument.name()), scalar,
+                           scalar || (rule.takes_host_scalars && !written)});
     }
   }
 
@@ -59,6 +60,9 @@ class DeviceCheck {
         return check_generated(arguments);
       case Check::kEachIndex:
         return check_each_index(arguments);
+      case Check::kFourier:
+        check_generated(arguments);
+        return check_half_fourier(arguments);
       default:
         return check_iterator(arguments, check_ == Check::kIteratorWithScalar);
     }
@@ -67,7 +71,7 @@ class DeviceCheck {
  private:
   struct Operand {
     std::string name;
-    bool written, anywhere, anywhere_if_scalar;
+    bool written, anywhere, anywhere_if_scalar, may_be_host_scalar;
   };
 
   static bool is_host_scalar(const Tensor& tensor) { return tensor.is_cpu() && tensor.dim() == 0; }
@@ -84,7 +88,13 @@ class DeviceCheck {
       if (operand.anywhere) continue;
       for_each_tensor(arguments[i], [&](const Tensor& tensor) {
         if (tensor.unsafeGetTensorImpl()->is_wrapped_number()) return;
-        if (!operand.anywhere_if_scalar || tensor.dim() > 0) visit(operand, tensor);
+        if (operand.may_be_host_scalar && is_host_scalar(tensor)) return;
+        // Only indexed assignment brings a GPU's scalar to a CPU tensor.
+        if (operand.anywhere_if_scalar && tensor.dim() == 0 &&
+            (check_ == Check::kIndexing || !arguments[0].toTensor().is_cpu())) {
+          return;
+        }
+        visit(operand, tensor);
       });
     }
   }
@@ -132,8 +142,23 @@ class DeviceCheck {
     }
   }
 
+  // The arguments are the signal, its dimensions, a scaling and, from complex to real, the last size.
+  static void check_half_fourier(Arguments arguments) {
+    const Tensor& signal = arguments[0].toTensor();
+    if (c10::toRealValueType(signal.scalar_type()) != c10::kHalf) return;
+    std::vector<int64_t> sizes = arguments[1].toIntVector();
+    for (int64_t& size : sizes) size = signal.size(size);
+    if (arguments[3].isInt() && !sizes.empty()) sizes.back() = arguments[3].toInt();
+    for (int64_t size : sizes) {
+      TORCH_CHECK((size & (size - 1)) == 0,
+                  "cuFFT only supports dimensions whose sizes are powers of two when computing in half precision, "
+                  "but got a signal size of", c10::IntArrayRef(sizes));
+    }
+  }
+
   // A foreach op may span devices, as long as the tensors at each index agree. All are checked before any changes.
   void check_each_index(Arguments arguments) const {
+    if (!arguments[0].isList()) return;
     auto firsts = arguments[0].toListRef();
     for (size_t i = 1; i < arguments.size(); i++) {
       if (operands_[i].anywhere) continue;

@@ -3,6 +3,7 @@
 
 #if __has_include(<torch/csrc/distributed/c10d/Work.hpp>)
 #include <torch/csrc/distributed/c10d/Work.hpp>
+#include <torch/csrc/distributed/c10d/reducer_timer.hpp>
 
 #include "aliases.h"
 #include "values.h"
@@ -59,11 +60,18 @@ class DeviceWork final : public c10d::Work {
   std::shared_ptr<Results> results_;
 };
 
+// DistributedDataParallel times its steps, with CUDA events unless it is given another way.
+inline void time_with_host_clock() {
+  auto make = [](c10::Device) { return c10d::TimerRegistry()->Create(c10::kCPU, c10::Device(c10::kCPU)); };
+  c10d::TimerRegistry()->Register(c10::kCUDA, make, c10::REGISTRY_PREFERRED);
+}
+
 }  // namespace tensorsan
 #else
 namespace tensorsan {
 struct DeviceWork {
   static void wrap(c10::IValue&, Aliases&&) {}
 };
+inline void time_with_host_clock() {}
 }  // namespace tensorsan
 #endif

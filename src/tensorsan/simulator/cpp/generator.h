@@ -19,7 +19,7 @@ class Generator final : public c10::GeneratorImpl {
   struct Header {
     uint64_t seed, offset;
   };
-  enum class Stream { kOwn, kJoined, kJustSeeded, kJustRestored };
+  enum class Stream { kOwn, kJoined, kJustSet };
   static constexpr size_t kStatesKept = 64;
 
  public:
@@ -40,15 +40,12 @@ class Generator final : public c10::GeneratorImpl {
   at::Generator engine_for_draw() {
     std::lock_guard lock(mutex_);
     stream_ = is_joined() ? Stream::kJoined : Stream::kOwn;
-    drew_with_seed_ = current_seed();
     return engine();
   }
 
   void set_current_seed(uint64_t seed) override {
     own_.set_current_seed(seed);
-    if (!is_default_) return;
-    stream_ = Stream::kJustSeeded;
-    host_when_seeded_ = drew_with_seed_ == seed ? state_of(host()) : "";
+    join_if_equal();
   }
 
   uint64_t seed() override {
@@ -96,16 +93,15 @@ class Generator final : public c10::GeneratorImpl {
     return {static_cast<const char*>(state->data()), size_t(state->numel())};
   }
 
-  // torch.manual_seed seeds the device before the CPU, so whether both were seeded shows only later.
+  // The CPU's generator may be restored just after the device's, so the two are compared again at the first draw.
   bool is_joined() const {
-    switch (stream_) {
-      case Stream::kJustSeeded:
-        return host().current_seed() == own_.current_seed() && state_of(host()) != host_when_seeded_;
-      case Stream::kJustRestored:
-        return state_of(host()) == state_of(own_);
-      default:
-        return stream_ == Stream::kJoined;
-    }
+    return stream_ == Stream::kJoined || (stream_ == Stream::kJustSet && state_of(host()) == state_of(own_));
+  }
+
+  void join_if_equal() {
+    if (!is_default_) return;
+    stream_ = Stream::kJustSet;
+    if (is_joined()) stream_ = Stream::kJoined;
   }
 
   // A clone of a saved state has only the header, so the latest states are kept by their digests.
@@ -130,7 +126,7 @@ class Generator final : public c10::GeneratorImpl {
     at::TensorBase bytes = at::detail::empty_cpu({int64_t(state.size())}, c10::kByte);
     std::memcpy(bytes.mutable_data_ptr(), state.data(), state.size());
     own_.unsafeGetGeneratorImpl()->set_state(*bytes.unsafeGetTensorImpl());
-    if (is_default_) stream_ = state == state_of(host()) ? Stream::kJoined : Stream::kJustRestored;
+    join_if_equal();
   }
 
   Generator* clone_impl() const override {
@@ -142,8 +138,6 @@ class Generator final : public c10::GeneratorImpl {
   bool is_default_ = false;
   Stream stream_ = Stream::kOwn;
   at::Generator own_ = at::detail::createCPUGenerator();
-  std::optional<uint64_t> drew_with_seed_;
-  std::string host_when_seeded_;
   static inline auto& defaults_ = *new std::array<at::Generator, kMostGpus>;
   static inline std::mutex recent_mutex_;
   static inline std::deque<std::string> recent_;

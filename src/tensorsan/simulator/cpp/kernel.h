@@ -23,6 +23,7 @@ class Kernel final : public c10::OperatorKernel {
                                 op.schema().name().substr(op.schema().name().find("::") + 2))),
         host_keys_(host_key),
         is_foreach_(rule.check == Check::kEachIndex),
+        has_one_float_dtype_(rule.has_one_float_dtype),
         refused_(rule.refused_dtypes),
         widened_(rule.widened_dtypes),
         widened_if_missing_(rule.widened_if_missing),
@@ -68,7 +69,7 @@ class Kernel final : public c10::OperatorKernel {
   struct Call {
     c10::Device device = c10::kCPU;
     c10::ScalarType dtype = c10::ScalarType::Undefined;  // of the first device tensor
-    bool mixes_floats = false;
+    std::optional<c10::ScalarType> other_float;
     c10::SmallVector<Tensor, 2> written;
   };
 
@@ -84,7 +85,7 @@ class Kernel final : public c10::OperatorKernel {
           call.device = tensor.device();
           call.dtype = tensor.scalar_type();
         }
-        call.mixes_floats |= tensor.is_floating_point() && tensor.scalar_type() != call.dtype;
+        if (tensor.is_floating_point() && tensor.scalar_type() != call.dtype) call.other_float = tensor.scalar_type();
       });
     }
     if (asked) call.device = machine.resolve(*asked);
@@ -108,6 +109,8 @@ class Kernel final : public c10::OperatorKernel {
     }
     if (dtype_ && arguments[*dtype_].isInt()) check_dtype_exists(arguments[*dtype_].toScalarType());
     if (is_in(refused_, call.dtype)) refuse_dtype(call.dtype);
+    TORCH_CHECK(!has_one_float_dtype_ || !call.other_float, "expected scalar type ", call.dtype, " but found ",
+                *call.other_float);
     if (!warning_.empty() && !warned_.exchange(true)) TORCH_WARN(warning_);
     if (!machine.owns(call.device)) call.device = machine.resolve(machine.type);
   }
@@ -147,7 +150,7 @@ class Kernel final : public c10::OperatorKernel {
       run();
       return change_tensors(stack.back(), [](const Tensor& gradient) { return gradient.to(c10::kHalf); });
     }
-    if (is_in(widened_, call.dtype) && !call.mixes_floats) return run_widened(op.schema(), stack, call.dtype, run);
+    if (is_in(widened_, call.dtype) && !call.other_float) return run_widened(op.schema(), stack, call.dtype, run);
     if (!is_in(widened_if_missing_, call.dtype)) return run();
 
     Stack arguments(stack.begin() + base, stack.end());
@@ -163,7 +166,7 @@ class Kernel final : public c10::OperatorKernel {
 
   const DeviceCheck check_devices_;
   const c10::DispatchKeySet host_keys_;
-  const bool is_foreach_;
+  const bool is_foreach_, has_one_float_dtype_;
   const uint64_t refused_, widened_, widened_if_missing_;
   const std::string kernel_name_, refusal_, warning_;
   const std::optional<int> generator_, dtype_, half_to_float_, input_dtype_;

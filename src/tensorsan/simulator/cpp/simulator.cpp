@@ -68,6 +68,7 @@ void install(bool is_cuda, int gpus) {
   c10::SetAllocator(machine.type, &device_memory, UINT8_MAX);
   if (is_cuda) {
     replace_hooks<CudaHooks>(at::detail::getCUDAHooks());
+    time_with_host_clock();
   } else {
     replace_hooks<MpsHooks>(at::detail::getMPSHooks());
     replace_hooks<at::CUDAHooksInterface>(at::detail::getCUDAHooks());  // A Mac has no CUDA.

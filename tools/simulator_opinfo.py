@@ -1,0 +1,148 @@
+"""Compare the simulated GPU with the CPU on PyTorch's own OpInfo samples, forward and backward.
+
+    python tools/simulator_opinfo.py                 # every op that CUDA supports in float32
+    python tools/simulator_opinfo.py --every 20      # a sample
+    python tools/simulator_opinfo.py --dtypes        # which dtypes each op takes, against OpInfo's lists
+
+Needs `expecttest`. Exits with 1 if any op differs or raises.
+"""
+
+import argparse
+import collections
+import itertools
+import sys
+import warnings
+
+import torch
+from torch.utils._pytree import tree_leaves, tree_map
+
+from tensorsan import simulator
+
+# Their results are uninitialised memory, or are random without the generator.
+NO_FIXED_VALUES = ("empty", "new_empty", "resize_", "resize_as_")
+# OpInfo lists CUDA dtypes for it, but native_functions.yaml has no CUDA kernel.
+CPU_ONLY = ("sparse.mm.reduce",)
+DTYPES = (torch.bool, torch.uint8, torch.int32, torch.int64, torch.float16, torch.bfloat16, torch.complex64)
+
+
+def moved(value, device):
+    """A leaf on `device` with the strides, overlaps and flags of `value`."""
+    if isinstance(value, (str, torch.device)) and str(value) == "cpu":
+        return device
+    if not isinstance(value, torch.Tensor):
+        return value
+    if value.layout != torch.strided:
+        return value.detach().to(device, copy=True).requires_grad_(value.requires_grad)
+    storage = value.untyped_storage().clone().to(device=torch.device(device))
+    copy = torch.empty(0, dtype=value.dtype, device=device)
+    copy.set_(storage, value.storage_offset(), value.shape, value.stride())
+    return (copy.conj() if value.is_conj() else copy).requires_grad_(value.requires_grad)
+
+
+def run(op, sample, device):
+    """The op's results, then the gradients of its inputs."""
+    first, arguments, options = tree_map(
+        lambda value: moved(value, device), (sample.input, sample.args, sample.kwargs)
+    )
+    if op.name == "tensor_split":  # Its indices must stay on the CPU.
+        arguments = sample.args
+    if op.name == "cpu" or (op.name == "to" and "cpu" in map(str, sample.args)):
+        device = None
+    torch.manual_seed(0)
+    results = tree_leaves(op(first, *arguments, **options))
+    tensors = [result for result in results if isinstance(result, torch.Tensor)]
+    if device and isinstance(first, torch.Tensor):
+        assert all(tensor.device.type == device for tensor in tensors), "a result is on the wrong device"
+    outputs = [tensor for tensor in tensors if tensor.requires_grad]
+    inputs = [
+        leaf for leaf in tree_leaves((first, arguments, options)) if getattr(leaf, "requires_grad", False)
+    ]
+    if outputs and inputs:
+        loss = sum(output.to_dense().abs().sum() for output in outputs)
+        results += torch.autograd.grad(loss, inputs, allow_unused=True)
+    return tree_map(lambda value: value.detach().cpu() if isinstance(value, torch.Tensor) else value, results)
+
+
+def samples(op, dtype, count, *, gradients):
+    torch.manual_seed(0)
+    return list(itertools.islice(op.sample_inputs("cpu", dtype, requires_grad=gradients), count))
+
+
+def compare_values(op, device, count):
+    """Returns "equal" (bit for bit), "close", "not run on the CPU", or what went wrong."""
+    verdict = "not run on the CPU"
+    gradients = op.supports_autograd and torch.float32 in op.supported_backward_dtypes(device)
+    for sample in samples(op, torch.float32, count, gradients=gradients):
+        try:
+            expected = run(op, sample, "cpu")
+        except Exception:
+            continue
+        try:
+            actual = run(op, sample, device)
+            if op.name.startswith(NO_FIXED_VALUES):
+                assert actual[0].shape == expected[0].shape
+            else:
+                try:
+                    torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)
+                except AssertionError:
+                    torch.testing.assert_close(actual, expected, equal_nan=True)
+                    verdict = "close"
+        except Exception as error:
+            if op.full_name in CPU_ONLY and "Could not run" in str(error):
+                return "refused, as on a GPU"
+            return f"FAILED {type(error).__name__}: {' '.join(str(error).split())[:200]}"
+        verdict = verdict if verdict == "close" else "equal"
+    return verdict
+
+
+def compare_dtypes(op, device, count):
+    """OpInfo lists a dtype if all samples run in it."""
+    wrong = []
+    for dtype in DTYPES:
+        try:
+            inputs = samples(op, dtype, count, gradients=False)
+        except Exception:
+            continue
+        refusal = None
+        try:
+            for sample in inputs:
+                run(op, sample, device)
+        except Exception as error:
+            refusal = " ".join(str(error).split())[:90]
+        if inputs and (refusal is None) != (dtype in op.supported_dtypes(device)):
+            wrong.append(f"refuses {dtype} ({refusal})" if refusal else f"takes {dtype}")
+    return "FAILED " + "; ".join(wrong) if wrong else "equal"
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("names", nargs="*", help="only the ops with these names")
+    parser.add_argument("--every", type=int, default=1, help="take every Nth op")
+    parser.add_argument("--samples", type=int, default=None, help="at most this many samples of each op")
+    parser.add_argument("--dtypes", action="store_true", help="compare the dtypes taken, not the values")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    simulator.install("cuda", 1, print)
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    compare = compare_dtypes if options.dtypes else compare_values
+    verdicts = collections.Counter()
+    for op in op_db[:: options.every]:
+        if options.names and op.name not in options.names:
+            continue
+        if options.dtypes or torch.float32 in op.supported_dtypes("cuda"):
+            verdict = compare(op, "cuda", options.samples)
+            verdicts[verdict.split()[0] if verdict.startswith("FAILED") else verdict] += 1
+            if verdict != "equal":
+                print(f"{op.full_name}: {verdict}", flush=True)
+    print(
+        f"PyTorch {torch.__version__}:",
+        ", ".join(f"{count} {name}" for name, count in verdicts.most_common()),
+    )
+    return 1 if verdicts["FAILED"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
