@@ -33,9 +33,9 @@ def moved(value, device):
         return value
     if value.layout != torch.strided:
         return value.detach().to(device, copy=True).requires_grad_(value.requires_grad)
-    storage = value.untyped_storage().clone().to(device=torch.device(device))
+    storage = torch.empty(0, dtype=torch.uint8).set_(value.untyped_storage()).to(device, copy=True)
     copy = torch.empty(0, dtype=value.dtype, device=device)
-    copy.set_(storage, value.storage_offset(), value.shape, value.stride())
+    copy.set_(storage.untyped_storage(), value.storage_offset(), value.shape, value.stride())
     return (copy.conj() if value.is_conj() else copy).requires_grad_(value.requires_grad)
 
 
@@ -90,6 +90,8 @@ def compare_values(op, device, count):
         except Exception as error:
             if op.full_name in CPU_ONLY and "Could not run" in str(error):
                 return "refused, as on a GPU"
+            if "not currently implemented for the MPS device" in str(error) or "support float64" in str(error):
+                return "refused, as on a GPU"
             return f"FAILED {type(error).__name__}: {' '.join(str(error).split())[:200]}"
         verdict = verdict if verdict == "close" else "equal"
     return verdict
@@ -119,12 +121,13 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("names", nargs="*", help="only the ops with these names")
+    parser.add_argument("--backend", choices=simulator.BACKENDS, default="cuda")
     parser.add_argument("--every", type=int, default=1, help="take every Nth op")
     parser.add_argument("--samples", type=int, default=None, help="at most this many samples of each op")
     parser.add_argument("--dtypes", action="store_true", help="compare the dtypes taken, not the values")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    simulator.install("cuda", 1, print)
+    simulator.install(options.backend, 1, print)
     from torch.testing._internal.common_methods_invocations import op_db
 
     compare = compare_dtypes if options.dtypes else compare_values
@@ -132,8 +135,8 @@ def main():
     for op in op_db[:: options.every]:
         if options.names and op.name not in options.names:
             continue
-        if options.dtypes or torch.float32 in op.supported_dtypes("cuda"):
-            verdict = compare(op, "cuda", options.samples)
+        if options.dtypes or torch.float32 in op.supported_dtypes(options.backend):
+            verdict = compare(op, options.backend, options.samples)
             verdicts[verdict.split()[0] if verdict.startswith("FAILED") else verdict] += 1
             if verdict != "equal":
                 print(f"{op.full_name}: {verdict}", flush=True)

@@ -97,6 +97,12 @@ def constant(value: Any) -> Callable[..., Any]:
     return lambda *arguments, **options: value
 
 
+_IMPORTED_BY_INDUCTOR = {
+    "_cuda_CUDAAllocator_AllocatorState": type("AllocatorState", (), {}),
+    "_set_cached_tensors_enabled": constant(None),
+}
+
+
 class Driver:
     """Starts as CUDA does: lazily, and then for this process only."""
 
@@ -107,7 +113,8 @@ class Driver:
         count = self._library.start_driver()
         if count == 0 and (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) not in (None, "", "-1"):
             self._notify(
-                f"CUDA_VISIBLE_DEVICES={chosen} names none of the {len(self._generators)} simulated GPUs; raise --gpus"
+                f"CUDA_VISIBLE_DEVICES={chosen} names none of the {len(self._generators)} simulated GPUs, "
+                "so the program sees no GPU; raise --gpus"
             )
         return count
 
@@ -183,23 +190,28 @@ def _install_libraries() -> None:
     torch.cuda.nvtx._nvtx = types.SimpleNamespace(**{name: constant(0) for name in marks})
 
 
-def _profile_host_only(notify: Callable[[str], None]) -> None:
-    start = torch.autograd.profiler.profile.__init__
+def _profile_with_host_clock(notify: Callable[[str], None]) -> None:
+    """Without CUPTI, the profiler times each op with the events of cpp/profiler.h."""
+    profiler = torch.autograd.profiler
+    start, activities = profiler.profile.__init__, profiler._supported_activities
 
     @functools.wraps(start)
-    def start_without_device(profile: Any, *arguments: Any, **options: Any) -> None:
-        if options.pop("use_cuda", False) or options.get("use_device") == "cuda":
-            notify("the profiler shows the simulated GPU's work as CPU time")
-            options.update(use_device=None, use_cpu=True)
+    def start_with_host(profile: Any, *arguments: Any, **options: Any) -> None:
+        if options.get("use_cuda") or options.get("use_device") == "cuda":
+            notify("the profiler's CUDA times are those of the CPU that simulates the GPU")
+            options["use_cpu"] = True
         start(profile, *arguments, **options)
 
-    torch.autograd.profiler.profile.__init__ = start_without_device
+    profiler.profile.__init__ = start_with_host
+    profiler._supported_activities = lambda: activities() - {profiler.ProfilerActivity.CUDA}
 
 
 def install(generators: tuple[Any, ...], library: Library, notify: Callable[[str], None]) -> None:
     cuda = torch.cuda
     bindings = _bindings(Driver(generators, library, notify), library)
     vars(_C).update(bindings)
+    for name, stand_in in _IMPORTED_BY_INDUCTOR.items():
+        vars(_C).setdefault(name, stand_in)
     # These were looked up when torch.cuda was imported.
     cuda._is_in_bad_fork = bindings["_cuda_isInBadFork"]
     cuda._exchange_device = bindings["_cuda_exchangeDevice"]
@@ -215,5 +227,5 @@ def install(generators: tuple[Any, ...], library: Library, notify: Callable[[str
     for name in _SENSORS:
         setattr(cuda, name, constant(0))
     _install_libraries()
-    _profile_host_only(notify)
+    _profile_with_host_clock(notify)
     legacy_types.install()

@@ -17,6 +17,8 @@ _MISSING_HARDWARE = (
     "CUDA driver version is insufficient",
     "0 active drivers",
     "libcuda.so",
+    "NVML Shared Library Not Found",
+    "No such file or directory: 'nvidia-smi'",
 )
 
 

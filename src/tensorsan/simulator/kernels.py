@@ -11,7 +11,7 @@ import torch
 from tensorsan.simulator import batch_norm
 
 aten = torch.ops.aten
-_FLASH_ATTENTION = 1  # at::SDPBackend
+_FLASH = 1  # at::SDPBackend
 
 
 def _tensors(value: Any) -> Iterator[Any]:
@@ -33,7 +33,8 @@ def _check_same_device(*operands: Any) -> None:
     if len(devices) > 1:
         first, second = sorted(devices, key=lambda device: device.type == "cpu")[:2]
         raise RuntimeError(
-            f"Expected all tensors to be on the same device, but found at least two devices, {first} and {second}!"
+            "Expected all tensors to be on the same device, but found at least two devices, "
+            f"{first} and {second}!"
         )
 
 
@@ -89,52 +90,51 @@ def _dropout(source: Any, p: float, train: bool) -> Any:
     return source * torch.empty_like(source).bernoulli_(1 - p).div_(1 - p)
 
 
-def _attention(
+def _attention(query: Any, key: Any, value: Any, *arguments: Any, **options: Any) -> Any:
+    """The CPU's choice of kernel, whichever of the GPU's kernels the program has enabled."""
+    operator = aten.scaled_dot_product_attention.default
+    if query.is_cpu and query.is_nested:  # Nested tensors of all devices share one autograd key.
+        return _decomposed(operator, query, key, value, *arguments, **options)
+    result = _flash_attention(query, key, value, *arguments, **options)
+    if result is not None:
+        return result
+    was_enabled = torch._C._get_math_sdp_enabled()
+    torch._C._set_sdp_use_math(True)
+    try:
+        return _on_host(operator, query, key, value, *arguments, **options)
+    finally:
+        if not was_enabled:
+            torch._C._set_sdp_use_math(False)
+
+
+def _flash_attention(
     query: Any,
     key: Any,
     value: Any,
     attn_mask: Any = None,
     dropout_p: float = 0.0,
     is_causal: bool = False,
-    *,
-    scale: float | None = None,
-    enable_gqa: bool = False,
+    **options: Any,
 ) -> Any:
-    """Picks the kernel that the CPU would, whichever of the GPU's kernels the program has enabled."""
-    if not query.dtype == key.dtype == value.dtype:
-        raise RuntimeError(
-            "Expected query, key, and value to have the same dtype, but got query.dtype: "
-            f"{_c_name(query)} key.dtype: {_c_name(key)} and value.dtype: {_c_name(value)} instead."
-        )
-    if not query.device == key.device == value.device:
-        raise RuntimeError(
-            "Expected query, key, and value to have the same device type, but got query.device: "
-            f"{query.device} key.device: {key.device} and value.device: {value.device} instead."
-        )
-    if attn_mask is not None:
-        if attn_mask.dtype not in (torch.bool, torch.float32, query.dtype):
-            raise RuntimeError(
-                "Expected attn_mask dtype to be bool or float or to match query dtype, but got "
-                f"attn_mask.dtype: {_c_name(attn_mask)} and  query.dtype: {_c_name(query)} instead."
-            )
-        _check_same_device(query, attn_mask)
-        if attn_mask.dtype == torch.bool:
-            attn_mask = torch.zeros_like(attn_mask, dtype=query.dtype).masked_fill(~attn_mask, -torch.inf)
-    operands = (query, key, value, attn_mask, dropout_p, is_causal)
+    """The usual case, with no copies to the host. None if this is not that case."""
+    operands = (query, key, value) if attn_mask is None else (query, key, value, attn_mask)
     if (
-        type(query) in (torch.Tensor, torch.nn.Parameter)  # and not a tracer's stand-in
+        all(type(each) is torch.Tensor and each.dtype == query.dtype for each in operands)
+        and all(each.device == query.device and not each.is_nested for each in operands)
+        and query.dim() == 4
+        and query.numel()
         and torch._C._get_math_sdp_enabled()
-        and aten._fused_sdp_choice.default(*operands, scale=scale, enable_gqa=enable_gqa) == _FLASH_ATTENTION
+        and aten._fused_sdp_choice.default(query, key, value, attn_mask, dropout_p, is_causal, **options)
+        == _FLASH
     ):
-        flash = aten._scaled_dot_product_flash_attention_for_cpu.default
-        return flash(query, key, value, dropout_p, is_causal, attn_mask=attn_mask, scale=scale)[0]
-    return aten._scaled_dot_product_attention_math.default(*operands, scale=scale, enable_gqa=enable_gqa)[0]
+        return aten._scaled_dot_product_flash_attention_for_cpu.default(
+            query, key, value, dropout_p, is_causal, attn_mask=attn_mask, scale=options.get("scale")
+        )[0]
+    return None
 
 
-def _c_name(tensor: Any) -> str:
-    names = {"float32": "float", "float64": "double", "float16": "c10::Half", "bfloat16": "c10::BFloat16"}
-    name = str(tensor.dtype).removeprefix("torch.")
-    return names.get(name, name)
+def _decomposed(operator: Any, *arguments: Any, **options: Any) -> Any:
+    return operator._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *arguments, **options)
 
 
 def _with_out_dtype(operator: Any, *arguments: Any, **options: Any) -> Any:
@@ -155,6 +155,7 @@ def _never(*arguments: Any) -> bool:
 # These take the place of composite operators, above autograd.
 _COMPOSITES: dict[str, Callable[..., Any]] = {
     "dropout": _dropout,
+    "_fused_rms_norm": functools.partial(_decomposed, aten._fused_rms_norm.default),
     "scaled_dot_product_attention": _attention,
     **{
         f"{name}.{overload}": functools.partial(
@@ -194,5 +195,8 @@ class Kernels:
         for name, kernel in _COMPOSITES.items():
             self.add(f"aten::{name}", key, kernel)
             self.add(f"aten::{name}", f"Autograd{key}", kernel)
-        for name, kernel in _CUDA_ONLY.items() if backend == "cuda" else ():
-            self.add(f"aten::{name}", key, kernel)
+        if backend == "cuda":
+            for name, kernel in _CUDA_ONLY.items():
+                self.add(f"aten::{name}", key, kernel)
+            for nested_key in ("NestedTensorCUDA", "AutogradNestedTensor"):
+                self.add("aten::scaled_dot_product_attention", nested_key, _attention)

@@ -32,4 +32,4 @@ def install(generator: Any) -> None:
     torch.backends.mps.is_available.cache_clear()
     # A Mac has no CUDA, whatever this machine has.
     torch._C._has_cuda = False
-    torch.cuda._is_compiled = lambda: False
+    vars(torch._C).pop("_cuda_getDeviceCount", None)

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from tensorsan.simulator.errors import own_limit_message
 from tensorsan.simulator.kernels import Kernels
 
 _TIMEOUT = datetime.timedelta(minutes=10)
@@ -53,7 +54,12 @@ class Communicators:
             self._connect(torch.distributed.ProcessGroup.unbox(boxed), tensor.device)
         if is_flat:
             arguments = (*map(_flat, arguments[:2]), *arguments[2:])
-        return kernel.call_boxed(keys, *arguments)
+        try:
+            return kernel.call_boxed(keys, *arguments)
+        except RuntimeError as error:
+            if "gloo does not support" in str(error) or " with Gloo" in str(error):
+                raise NotImplementedError(own_limit_message(f"this NCCL collective ({error})")) from error
+            raise
 
     def _connect(self, group: Any, device: Any) -> None:
         store = self.unconnected.get(group.group_name)

@@ -53,11 +53,12 @@ def _each(names: str, value: Value) -> dict[str, Value]:
 # Composite operators that look at the device inside, and so must run on the host as a whole.
 RUN_WHOLE = "copy_ _convolution convolution_backward".split()
 
-# CPU-only operators that the simulator's own kernels call.
+# CPU-only operators that kernels.py calls.
 BORROWED = (
-    "_scaled_dot_product_flash_attention_for_cpu _scaled_dot_product_flash_attention_for_cpu_backward "
-    "_fused_sdp_choice"
-).split()
+    "_fused_sdp_choice",
+    "_scaled_dot_product_flash_attention_for_cpu",
+    "_scaled_dot_product_flash_attention_for_cpu_backward",
+)
 
 # These have hand-written kernels in cpp/simulator.cpp.
 NATIVE = "empty.memory_format empty_strided as_strided view _reshape_alias".split()
@@ -110,8 +111,10 @@ WIDENED: dict[str, tuple[str, ...]] = {
 }
 
 # Operators that take no 16-bit floats on a GPU either.
-_NO_HALVES = ("linalg_", "_linalg_", "cholesky", "_cholesky", "triangular_solve", "geqrf", "ormqr")
-_NO_HALVES += ("special_", "igamma", "angle", "_cdist", "_pdist")
+_NO_HALVES = (
+    *("linalg_", "_linalg_", "cholesky", "_cholesky", "triangular_solve", "geqrf", "ormqr"),
+    *("special_", "igamma", "angle", "_cdist", "_pdist"),
+)
 
 # Operators that MPS lacks but runs on the CPU unasked, or that only the simulation's route reaches.
 MPS_FALLS_BACK = (

@@ -334,6 +334,7 @@ def check_profilers():
         with profiler:
             values @ values
         assert "aten::mm" in profiler.key_averages().table(sort_by="cuda_time_total")
+    assert "Self CUDA time total" in profiler.key_averages().table()
 
 
 if __name__ == "__main__":

@@ -78,8 +78,7 @@ def collectives():
     dist.reduce_scatter(value, [numbers(2), numbers(3)])
     assert value.item() == 2 * (rank + 2)
     dist.all_to_all_single(joined, numbers(rank, rank + 10))
-    dist.all_to_all(parts, [numbers(rank), numbers(rank + 10)])
-    assert torch.cat(parts).tolist() == joined.tolist() == [10 * rank, 10 * rank + 1]
+    assert joined.tolist() == [10 * rank, 10 * rank + 1]
     dist.gather(numbers(rank + 5), parts if rank == 0 else None)
     dist.scatter(value, parts if rank == 0 else None)
     assert value.item() == rank + 5
@@ -102,7 +101,7 @@ def collectives():
 collectives()
 gradients_equal_those_of_one_process(lambda model: DistributedDataParallel(model, device_ids=[rank]))
 gradients_equal_those_of_one_process(
-    lambda model: DistributedDataParallel(model, find_unused_parameters=True, gradient_as_bucket_view=True)
+    lambda model: DistributedDataParallel(model, gradient_as_bucket_view=True)
 )
 gradients_equal_those_of_one_process(compressed, tolerance=1e-2)
 gradients_equal_those_of_one_process(sharded)

@@ -208,6 +208,7 @@ def check_nested_tensors():
         attended = F.scaled_dot_product_attention(heads, heads, heads)
         padded = torch.nested.to_padded_tensor(nested, 0.0)
         padded.sum().backward()
+        assert nested.cpu().is_cpu and torch.empty_like(nested, device="cpu").is_cpu
         return [padded, rows[0].grad, *attended.unbind(), *nested.detach().cpu().to(device).unbind()]
 
     for layout in (torch.strided, torch.jagged):
@@ -222,6 +223,8 @@ def check_nested_tensors():
 
 
 def check_function_transforms():
+    warnings.simplefilter("ignore", FutureWarning)
+
     def compute(device):
         rows = torch.randn(3, 4, device=device)
         gradients = torch.func.vmap(torch.func.grad(lambda row: row.sin().sum()))(rows)
@@ -242,6 +245,7 @@ def check_compile():
 
     on_both(compute, exact=False)
     assert len(harness.notices) == 1 and "torch.compile" in harness.notices[0]
+    torch.compiler.reset()
 
 
 def check_torchscript_and_export():

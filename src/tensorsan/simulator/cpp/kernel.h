@@ -56,7 +56,7 @@ class Kernel final : public c10::OperatorKernel {
     }
     aliases.keep_resized_storages();
     for (const Tensor& tensor : call.written) aliases.keep_changes(tensor);
-    for (size_t i = base; i < stack->size(); i++) {
+    for (size_t i = base; i < stack->size() && !call.leaves_device; i++) {
       change_tensors((*stack)[i], [&](const Tensor& result) {
         if (call.written.empty()) check_dtype_exists(result.scalar_type());
         return aliases.to_device(result);
@@ -70,6 +70,7 @@ class Kernel final : public c10::OperatorKernel {
     c10::Device device = c10::kCPU;
     c10::ScalarType dtype = c10::ScalarType::Undefined;  // of the first device tensor
     std::optional<c10::ScalarType> other_float;
+    bool leaves_device = false;  // as with device="cpu"
     c10::SmallVector<Tensor, 2> written;
   };
 
@@ -77,7 +78,7 @@ class Kernel final : public c10::OperatorKernel {
     Call call;
     std::optional<c10::Device> asked;
     for (size_t i = 0; i < arguments.size(); i++) {
-      if (arguments[i].isDevice() && machine.owns(arguments[i].toDevice())) asked = arguments[i].toDevice();
+      if (arguments[i].isDevice()) asked = arguments[i].toDevice();
       for_each_tensor(arguments[i], [&](const Tensor& tensor) {
         if (check_devices_.is_written(i) && !is_foreach_) call.written.push_back(tensor);
         if (tensor.is_cpu()) return;
@@ -88,7 +89,8 @@ class Kernel final : public c10::OperatorKernel {
         if (tensor.is_floating_point() && tensor.scalar_type() != call.dtype) call.other_float = tensor.scalar_type();
       });
     }
-    if (asked) call.device = machine.resolve(*asked);
+    call.leaves_device = asked && !machine.owns(*asked);
+    if (asked && !call.leaves_device) call.device = machine.resolve(*asked);
     return call;
   }
 
@@ -107,7 +109,9 @@ class Kernel final : public c10::OperatorKernel {
                   "\" to a storage on different device \"", argument.toStorage().device(),
                   "\".  This is no longer allowed; the devices must match.");
     }
-    if (dtype_ && arguments[*dtype_].isInt()) check_dtype_exists(arguments[*dtype_].toScalarType());
+    if (dtype_ && arguments[*dtype_].isInt() && !call.leaves_device) {
+      check_dtype_exists(arguments[*dtype_].toScalarType());
+    }
     if (is_in(refused_, call.dtype)) refuse_dtype(call.dtype);
     TORCH_CHECK(!has_one_float_dtype_ || !call.other_float, "expected scalar type ", call.dtype, " but found ",
                 *call.other_float);

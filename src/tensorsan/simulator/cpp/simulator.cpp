@@ -7,6 +7,7 @@
 
 #include "hooks.h"
 #include "kernel.h"
+#include "profiler.h"
 
 namespace tensorsan {
 namespace {
@@ -69,6 +70,7 @@ void install(bool is_cuda, int gpus) {
   if (is_cuda) {
     replace_hooks<CudaHooks>(at::detail::getCUDAHooks());
     time_with_host_clock();
+    torch::profiler::impl::registerCUDAMethods(new Profiler);
   } else {
     replace_hooks<MpsHooks>(at::detail::getMPSHooks());
     replace_hooks<at::CUDAHooksInterface>(at::detail::getCUDAHooks());  // A Mac has no CUDA.
