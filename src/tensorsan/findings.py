@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from tensorsan.kinds import SEVERITY
+from tensorsan.kinds import DISCARDED_CONVERSION, SEVERITY
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ class Finding:
     changed_values: ChangedValues | None = None
     cost: Cost | None = None
     ranks: tuple[int, ...] = ()
-    # The first names this cause. The others name its siblings, such as the other tensors of a batch.
+    # Findings of one kind that share a key have one cause, as the tensors of a batch left on the CPU do.
     cause_keys: tuple[str, ...] = ()
 
     @property
@@ -155,7 +155,7 @@ def merge(findings: Iterable[Finding]) -> list[Finding]:
     position_by_key: dict[tuple[str, str], int] = {}
     for finding in findings:
         keys = finding.keys()
-        position = position_by_key.get(keys[0])
+        position = next((position_by_key[key] for key in keys if key in position_by_key), None)
         if position is None:
             position = len(merged)
             merged.append(finding)
@@ -163,7 +163,9 @@ def merge(findings: Iterable[Finding]) -> list[Finding]:
             merged[position] = _join(merged[position], finding)
         for key in keys:
             position_by_key.setdefault(key, position)
-    return merged
+    # A dropped conversion that led to an error is told as that error's cause.
+    explained = {finding.related["dropped"] for finding in merged if "dropped" in finding.related}
+    return [f for f in merged if not (f.kind == DISCARDED_CONVERSION and f.at in explained)]
 
 
 def _join(first: Finding, later: Finding) -> Finding:

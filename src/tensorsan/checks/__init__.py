@@ -1,0 +1,1 @@
+"""Notice a fault, choose the offending operand, and repair it in flight."""

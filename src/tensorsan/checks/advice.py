@@ -1,0 +1,149 @@
+"""What to do about each cause, and why each step of a trail turned out as it did."""
+
+from __future__ import annotations
+
+from tensorsan.arrays.dtypes import category, itemsize
+from tensorsan.checks.faults import Fault
+from tensorsan.checks.words import TORCH_NAMES, a, container_name, size
+from tensorsan.origins import marks
+from tensorsan.origins.marks import CONTAINER, DEVICE, DTYPE, GRAD, Step
+
+# By `Finding.cause`. The fields are the offending trait, the wanted one, and the memory cost.
+HELP = {
+    "stray-dtype": "make it {want} once, where it is made or enters the framework{cost}",
+    "integer-data": "keep the data compact, and convert each batch to {want} on its way in{cost}",
+    "real-for-complex": "make it {want} where it is created{cost}",
+    "model-dtype": "give the model's weights {want} where it is built or loaded{cost}",
+    "autocast-result": "autocast made it {have}; cast it to {want} where it leaves the autocast region",
+    "autocast-backward": "decorate forward with torch.amp.custom_fwd and backward with torch.amp.custom_bwd, "
+    "so that both run under the same autocast",
+    "autocast-banned": "give the logits to BCEWithLogitsLoss, and drop the sigmoid before it",
+    "float-index": "keep ids and indices as integers from where they are made; floats round large ones",
+    "index-dtype": "make it {want} where it is made{cost}",
+    "mask-dtype": "make the mask bool where it is made",
+    "bool-arithmetic": "use ~mask to invert a mask, or cast it where it is used as a number",
+    "unsupported-dtype": "convert it to {want} before this operation{cost}",
+    "device-lacks-dtype": "convert it to {want} before it moves to the device{cost}",
+    "device-lacks-chosen-dtype": "this program asks for {have}, which this device lacks: keep that part on the CPU",
+    "narrow-target": "make the target {want} where it is created, since it cannot hold the result{cost}",
+    "object-array": "give all columns one numeric dtype where the table becomes an array",
+    "numpy-lacks-dtype": "NumPy has no {have}; call .float() before .numpy()",
+    "not-moved": "move it to the model's device once, where it is made",
+    "batch-not-moved": "move each batch to the model's device at the top of the loop",
+    "structure-not-moved": "move the whole graph or batch once, and keep the result: data = data.to(device)",
+    "factory-without-device": "create it where it is needed, with device= taken from a tensor beside it",
+    "dropped-conversion": "a tensor's conversion returns a new tensor, unlike a module's: assign the result",
+    "plain-attribute": "register it with register_buffer, so that it is moved and cast with its module",
+    "layers-in-container": "hold the layers in nn.ModuleList or nn.ModuleDict; "
+    "in a plain list or dict they are not moved, saved or trained",
+    "layer-in-forward": "build the layer in __init__; one built in forward is never moved, saved or trained",
+    "model-not-moved": "move this module to the device too, before it is used",
+    "optimizer-state": "move the model first, and then create the optimizer or load its state",
+    "moved-to-cpu": "bring both to the CPU, or leave this one on the device until it has been used",
+    "wrong-gpu": "take the device from the tensor that it meets; a bare .cuda() means the current GPU",
+    "generator-device": "create the generator on the device that it serves: torch.Generator(device)",
+    "host-read": "copy it to the host first, with .detach().cpu()",
+    "needs-cpu": "this argument belongs on the CPU: leave it there, or call .cpu() on it",
+    "pinned-gpu-tensor": "only CPU tensors can be pinned: move batches in the loop, or drop pin_memory",
+    "negative-device": "get_device() gives -1 for a CPU tensor, and -1 is no device; use tensor.device",
+    "missing-gpu": 'choose from the GPUs that exist (torch.cuda.device_count()), or use plain "cuda"',
+    "no-gpu": 'choose the device by what is there: "cuda" if torch.cuda.is_available() else "cpu"',
+    "forked-worker": "let the Dataset return CPU tensors, and move each batch in the training loop",
+    "needs-grad": "call .detach() before it leaves PyTorch, or compute it under torch.no_grad()",
+    "not-a-tensor": "convert it to a tensor once, where it is made",
+    "not-an-array": "convert it to a NumPy array first",
+    "missing-attribute": "make it {want} where it is made, or use it as the {have} that it is",
+    "python-number": "start from a tensor, such as x.new_zeros(()), or use the number as it is",
+    "list-of-tensors": "join the tensors with torch.stack or torch.cat; "
+    "if a DataLoader made this list, let the Dataset return a tensor instead of a list",
+    "pandas-to-tensor": "take the values out of pandas first, with .to_numpy()",
+    "not-json": "store Python numbers and lists: float(x), x.item() or x.tolist()",
+    "discarded": "assign the result; only a module's .to() works in place",
+}
+
+
+def help_for(fault: Fault) -> str:
+    if fault.help or fault.offending is None:
+        return fault.help or HELP.get(fault.cause, "").partition("{")[0]
+    have, want = fault.offending.traits[fault.axis], fault.wanted.dtype or fault.wanted.device
+    if fault.axis == CONTAINER:
+        have, want = container_name(have), a(container_name(fault.wanted.container))
+    return HELP.get(fault.cause, "").format(
+        have=have, want=want or "the dtype that is asked for", cost=_cost(fault)
+    )
+
+
+def _cost(fault: Fault) -> str:
+    assert fault.offending is not None
+    before, after = itemsize(fault.offending.traits.dtype), itemsize(fault.wanted.dtype)
+    if fault.axis != DTYPE or not before or not after or before == after:
+        return ""
+    if fault.cause == "model-dtype":
+        return f" (they then take {after / before:g} times the memory)"
+    steps = fault.offending.mark.trails[DTYPE].steps
+    per_use = fault.cause in ("integer-data", "unsupported-dtype")
+    nbytes = fault.offending.mark.nbytes if per_use else max(step.nbytes for step in steps)
+    return f" (it then takes {size(nbytes * after // before)}, not {size(nbytes)})" if nbytes >= 1000 else ""
+
+
+def notes_for(fault: Fault) -> list[str]:
+    if fault.offending is None or fault.axis != DTYPE or fault.offending.traits.container != "torch.Tensor":
+        return []
+    have, want = fault.offending.traits.dtype, fault.wanted.dtype
+    notes = []
+    if names := [f'{dtype} "{TORCH_NAMES[dtype]}"' for dtype in (have, want) if dtype in TORCH_NAMES]:
+        notes.append(f"PyTorch's errors call {' and '.join(names)}.")
+    if (have, want) == ("float64", "float32") and fault.other is not None and fault.other.is_state:
+        notes.append(
+            "model.double() would also silence this, and doubles the memory of weights and gradients."
+        )
+    return notes
+
+
+def note_for(step: Step, axis: int, code: str, *, is_origin: bool, previous: Step | None) -> str:
+    """`code` is the step's expression."""
+    traits = step.traits
+    if step.how == marks.COLLATED:
+        from_floats = axis == DTYPE and traits.dtype == "float64"
+        from_floats &= is_origin or (previous is not None and previous.traits.container == "float")
+        return (
+            "the DataLoader turns Python floats into float64" if from_floats else "batched by the DataLoader"
+        )
+    if not is_origin:
+        entered = previous is not None and previous.traits.container != traits.container
+        return "keeps the dtype" if axis == DTYPE and entered else ""
+    if axis == GRAD:
+        return "computed from weights that need grad"
+    if axis == DEVICE:
+        if step.how == marks.MODEL_CONVERTED or (step.how == marks.CHANGED and step.detail):
+            return f"moved to {traits.device}"
+        return "made on the CPU, by default" if traits.device == "cpu" else f"made on {traits.device}"
+    if axis == CONTAINER:
+        return f"gives {a(container_name(traits.container))}" if traits.container != "str" else ""
+    return _dtype_origin_note(step, code)
+
+
+def _dtype_origin_note(step: Step, code: str) -> str:
+    container, dtype = step.traits[:2]
+    if container == "float":
+        return "a Python float"
+    if step.how == marks.NAMED:
+        means_double = (
+            dtype == "float64" and "64" not in code and "double" not in code.lower() and "float" in code
+        )
+        return "Python's float means float64" if means_double else f"asks for {dtype}"
+    if step.how == marks.MODEL_CONVERTED:
+        return f"casts the model to {dtype}"
+    if step.how == marks.AUTOCAST:
+        return f"autocast computes this in {dtype}"
+    if step.how == marks.PARAMETER:
+        return "PyTorch makes float32 parameters by default" if dtype == "float32" else f"has {dtype} weights"
+    if step.how == marks.CHANGED and step.detail and step.detail != dtype:
+        return f"gives {dtype} from {step.detail}"
+    if "_like(" in code or ".new_" in code:
+        return "takes the dtype of its model array"
+    library = {"numpy": "NumPy", "pandas": "pandas", "torch": "PyTorch"}.get(container.partition(".")[0])
+    usual = "float32" if library == "PyTorch" else "float64"
+    if library and dtype == usual:
+        return f"{library} makes {dtype} by default"
+    return f"gives {dtype}" if category(dtype) != "other" else f"gives an array of {dtype}"

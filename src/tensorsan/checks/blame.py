@@ -1,0 +1,82 @@
+"""Of operands that disagree, the offending one is that which departs from what the program chose."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+
+from tensorsan.arrays.dtypes import category, itemsize
+from tensorsan.checks.scene import Scene, Suspect
+from tensorsan.origins.marks import DEVICE, DTYPE, MODEL_CONVERTED, NAMED, PARAMETER, STAND_IN
+
+# A lower category cannot hold a higher one's values, whatever the program meant.
+_RANK = {"other": 0, "bool": 1, "uint": 2, "int": 2, "float": 3, "complex": 4}
+
+
+def chosen_dtype(suspects: Sequence[Suspect], scene: Scene) -> str:
+    dtypes = dict.fromkeys(suspect.traits.dtype for suspect in suspects)
+
+    def standing(dtype: str) -> tuple[int, float, int]:
+        side = [suspect for suspect in suspects if suspect.traits.dtype == dtype]
+        return _RANK[category(dtype)], _evidence_for(dtype, side, scene), itemsize(dtype)
+
+    return max(dtypes, key=standing)
+
+
+def _evidence_for(dtype: str, side: list[Suspect], scene: Scene) -> float:
+    lineage = scene.tracker.lineage
+    ways = {suspect.mark.trails[DTYPE].steps[0].how for suspect in side}
+    default = _default_float()
+    if ways == {STAND_IN}:
+        return -1
+    model_was_converted = dtype in lineage.model_conversions
+    # A checkpoint's own dtype, in a program whose other layers have the default.
+    came_with_weights = ways == {PARAMETER} and dtype != default and default in lineage.model_dtypes
+    if came_with_weights and not model_was_converted and dtype not in lineage.naming_places:
+        return 0
+    others = max(
+        (len(places) for name, places in lineage.tensor_places.items() if _rivals(name, dtype)), default=0
+    )
+    weights = (
+        (2.0, any(suspect.is_state for suspect in side)),
+        (1.5, dtype in lineage.model_dtypes),
+        (3.0, model_was_converted),
+        (1.0, NAMED in ways),
+        (1.0, NAMED in ways and dtype == "float64" and not lineage.model_dtypes),
+        (0.5, dtype == default),
+        (3.0, dtype == default != "float32"),
+        (1.0, not lineage.model_dtypes and len(lineage.tensor_places.get(dtype, ())) > 2 * others + 1),
+        (0.25, any(suspect.traits.grad for suspect in side)),
+    )
+    times_named = min(len({place[:2] for place in lineage.naming_places.get(dtype, ())}), 4)
+    return sum(weight for weight, holds in weights if holds) + 0.75 * times_named
+
+
+def _rivals(one: str, other: str) -> bool:
+    return one != other and category(one) == category(other)
+
+
+def _default_float() -> str:
+    torch = sys.modules.get("torch")
+    return str(torch.get_default_dtype()).removeprefix("torch.") if torch else "float32"
+
+
+def chosen_device(suspects: Sequence[Suspect], scene: Scene) -> str:
+    """A GPU before the CPU; among GPUs the model's, and then one that the program named."""
+
+    def standing(suspect: Suspect) -> tuple[bool, ...]:
+        device = suspect.traits.device
+        return (
+            device != "cpu",
+            suspect.is_state,
+            suspect.mark.trails[DEVICE].steps[0].how in (PARAMETER, MODEL_CONVERTED),
+            device in scene.tracker.lineage.model_conversions,
+            not device.endswith(":0"),
+        )
+
+    return max(suspects, key=standing).traits.device
+
+
+def foremost(side: Sequence[Suspect], axis: int) -> Suspect:
+    """The one that speaks for several operands alike: the first whose origin is known."""
+    return next((suspect for suspect in side if suspect.mark.trails[axis].origin), side[0])

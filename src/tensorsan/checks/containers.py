@@ -1,0 +1,177 @@
+"""Explain an error that came of using a value as another sort of thing."""
+
+from __future__ import annotations
+
+import re
+import sys
+from typing import Any
+
+from tensorsan import kinds
+from tensorsan.checks import static
+from tensorsan.checks.faults import Fault
+from tensorsan.checks.scene import Scene, Suspect
+from tensorsan.checks.words import a, container_name
+from tensorsan.findings import Wanted
+from tensorsan.origins import plan, values
+from tensorsan.origins.marks import CONTAINER
+from tensorsan.origins.values import facts_of
+
+# A container, with the module and class that show which attributes it has. The likeliest comes first.
+_OWNERS = (
+    ("torch.Tensor", "torch", "Tensor"),
+    ("chainer.Variable", "chainer", "Variable"),
+    ("tf.Tensor", "tensorflow.python.framework.ops", "EagerTensor"),
+    ("numpy.ndarray", "numpy", "ndarray"),
+    ("jax.Array", "jax", "Array"),
+    ("pandas.DataFrame", "pandas", "DataFrame"),
+    ("pandas.Series", "pandas", "Series"),
+)
+_TORCH_KEYWORDS = ("dim", "keepdim", "device", "non_blocking")
+_ARRAYISH = re.compile(r"tensor|array|variable", re.IGNORECASE)
+_SHORT_NAMES = {
+    "numpy.ndarray": ("ndarray", "numpy array"),
+    "torch.Tensor": ("tensor",),
+    "pandas.Series": ("series",),
+    "pandas.DataFrame": ("dataframe",),
+    "list": ("list",),
+    "tuple": ("tuple",),
+}
+
+
+def explain(error: BaseException, scene: Scene) -> Fault | None:
+    text = str(error)
+    if isinstance(error, AttributeError):
+        name = getattr(error, "name", None)
+        return missing_attribute(scene, error.obj, name) if name and hasattr(error, "obj") else None
+    if not isinstance(error, TypeError | ValueError | KeyError):
+        return None
+    return _not_json(scene) or _used_as_tensor(scene, text) or _named_in_error(scene, text)
+
+
+def wrong_container(offending: Suspect, cause: str, message: str, wanted: str) -> Fault:
+    fault = Fault(
+        kinds.WRONG_CONTAINER, cause, message, CONTAINER, offending, wanted=Wanted(container=wanted)
+    )
+    fault.repair = f"converted to {a(container_name(wanted))}"
+    return fault
+
+
+def missing_attribute(scene: Scene, value: Any, name: str) -> Fault | None:
+    """`value` lacks an attribute that an array of some imported framework has."""
+    facts = facts_of(value)
+    if not facts or name.startswith("_") or type(value) is str or values.sort_of(value) == values.SETTING:
+        return None
+    have = facts[0].traits.container
+    wanted = next((container for container in _owners_of(name, scene) if container != have), None)
+    holds_arrays = any(True for _ in values.arrays_in(value))
+    if wanted is None or (not facts[0].traits.dtype and wanted.startswith("pandas")):
+        return None
+    if values.sort_of(value) == values.MAPPING and not holds_arrays:
+        return None
+    suspect = scene.suspect(value, CONTAINER, "the value")
+    subject = suspect.name if suspect.name.startswith("`") else "the value"
+    message = f"{subject} is {a(container_name(have))}, not {a(container_name(wanted))}, so it has no .{name}"
+    cause = "missing-attribute"
+    if have in ("float", "int") and wanted == "torch.Tensor":
+        cause = "python-number"
+    elif have == "list" and holds_arrays:
+        cause = "list-of-tensors"
+    fault = wrong_container(suspect, cause, message, wanted)
+    if name in ("cpu", "to_cpu", "numpy") and have.startswith("numpy"):
+        fault.notes.append(f"{a(container_name(have)).replace('a', 'A', 1)} is on the CPU already.")
+    return fault
+
+
+def _owners_of(attribute: str, scene: Scene) -> list[str]:
+    owners = [
+        container
+        for container, module, name in _OWNERS
+        if module in sys.modules and hasattr(vars(sys.modules[module]).get(name), attribute)
+    ]
+    if "numpy.ndarray" in owners and not any(f.module.startswith("torch") for f in scene.library_frames):
+        if attribute not in ("item", "view", "size"):
+            owners.insert(0, "numpy.ndarray")
+    return owners
+
+
+def _not_json(scene: Scene) -> Fault | None:
+    frame = scene.frames[0] if scene.frames else None
+    if frame is None or frame.module != "json.encoder" or frame.function != "default":
+        return None
+    value = frame.variables().get("o")
+    if values.sort_of(value) != values.ARRAY or not facts_of(value):
+        return None
+    suspect = scene.suspect(value, CONTAINER)._replace(name="the value")
+    traits = suspect.traits
+    message = f"JSON cannot store {a(container_name(traits.container))} ({traits.dtype})"
+    return wrong_container(suspect, "not-json", message, "list" if suspect.mark.shape else "float")
+
+
+def _used_as_tensor(scene: Scene, text: str) -> Fault | None:
+    """A method that NumPy has too, called as PyTorch's: `.size(0)`, `.view(-1)`, `.sum(dim=1)`."""
+    if "torch" not in sys.modules or not scene.frames:
+        return None
+    is_size_call = "'int' object is not callable" in text
+    site = scene.site
+    if scene.library_frames:
+        import linecache
+
+        frame = scene.frames[0]
+        names = re.findall(r"(\w+)\.size\(", linecache.getline(frame.live.f_code.co_filename, frame.line))
+        arrays = [static.read_name(frame.live, name) for name in names if is_size_call]
+        suspects = [
+            scene.suspect(array, CONTAINER) for array in arrays if values.sort_of(array) == values.ARRAY
+        ]
+        method = "size"
+    elif site is not None and site.form == plan.CALL and (receiver := site.operand(plan.RECEIVER)):
+        has_torch_keyword = any(f"'{word}'" in text for word in _TORCH_KEYWORDS) and "keyword" in text
+        if not (has_torch_keyword or (is_size_call and site.name == "size") or site.name == "view"):
+            return None
+        suspects = [suspect for suspect in scene.operands(CONTAINER) if suspect.place == receiver.place]
+        method = site.name
+    else:
+        return None
+    for suspect in suspects:
+        if suspect.traits.container.startswith(("numpy", "pandas")):
+            message = (
+                f"{suspect.name} is {a(container_name(suspect.traits.container))}, but .{method}() is called"
+            )
+            return wrong_container(
+                suspect, "not-a-tensor", f"{message} as on a PyTorch tensor", "torch.Tensor"
+            )
+    return None
+
+
+def _named_in_error(scene: Scene, text: str) -> Fault | None:
+    """The error names the container of an operand, and speaks of arrays or tensors."""
+    lower = text.lower()
+    suspects = scene.operands(CONTAINER) + [
+        scene.suspect(array, CONTAINER) for array in scene.library_arrays(1)
+    ]
+    operation = scene.operation or "this operation"
+    site = scene.site
+    if site is not None and site.form in (plan.OPERATOR, plan.UPDATE) and not scene.library_frames:
+        sides = [suspect for suspect in suspects if suspect.traits.container in _SHORT_NAMES]
+        tensors = [suspect for suspect in sides if suspect.traits.container == "torch.Tensor"]
+        strays = [suspect for suspect in sides if suspect.traits.container != "torch.Tensor"]
+        if tensors and strays and ("operand" in lower or "concatenat" in lower or "not supported" in lower):
+            have = container_name(strays[0].traits.container)
+            fault = wrong_container(
+                strays[0], "not-a-tensor", f"{operation} mixes {a(have)} and a tensor", "torch.Tensor"
+            )
+            fault.other = tensors[0]
+            return fault
+    for suspect in suspects:
+        have = suspect.traits.container
+        for name in _SHORT_NAMES.get(have, ()):
+            refusal = rf"(\bnot|\bgot|\bfound|but was|received)\W+((an?|class|type|of|numpy|torch|pandas)\W+)*{name}\b"
+            rest = re.sub(refusal, "", lower)
+            if rest != lower and _ARRAYISH.search(rest) and not re.search("shape|dimension|\\dd |size", rest):
+                wanted = "numpy.ndarray" if have == "torch.Tensor" or "tensor" not in rest else "torch.Tensor"
+                if wanted != have:
+                    message = (
+                        f"{operation} needs {a(container_name(wanted))}, but got {a(container_name(have))}"
+                    )
+                    cause = "not-a-tensor" if wanted == "torch.Tensor" else "not-an-array"
+                    return wrong_container(suspect, cause, message, wanted)
+    return None

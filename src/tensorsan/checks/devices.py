@@ -1,0 +1,79 @@
+"""Faults of one operand and a device: it cannot be used, or the value had to be on the host."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from tensorsan import kinds
+from tensorsan.checks.faults import Fault
+from tensorsan.checks.scene import Scene, Suspect
+from tensorsan.checks.static import MISSING
+from tensorsan.findings import Wanted
+from tensorsan.origins import plan
+from tensorsan.origins.marks import CONTAINER, DEVICE
+
+# Each way in which a device can be unusable: how errors put it, and how we do.
+UNUSABLE = {
+    "forked-worker": (
+        "re-initialize CUDA in forked|CUDA error: initialization error",
+        "CUDA cannot be used in a forked worker once its parent has used it",
+    ),
+    "negative-device": (
+        "Device index must not be negative",
+        "device -1 does not exist; it is what get_device() gives for the CPU",
+    ),
+    "missing-gpu": (
+        r"invalid device ordinal|Invalid device id|but torch\.cuda\.device_count\(\) is",
+        "{device} does not exist on this machine",
+    ),
+    "no-gpu": (
+        r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|not linked with support for|is_available\(\) is False",
+        "{device} cannot be used: this machine or this build of PyTorch has no such device",
+    ),
+}
+
+
+def bad_device(scene: Scene, cause: str, device: str, spec: Any = MISSING) -> Fault:
+    """`spec` is the value that names the device, whose origin is the finding's."""
+    suspect = scene.suspect(spec, CONTAINER, "the device") if spec is not MISSING else None
+    message = UNUSABLE[cause][1].format(device=device)
+    fault = Fault(kinds.BAD_DEVICE, cause, message, CONTAINER, None, siblings=[f"{cause} {device}"])
+    origin = suspect.mark.trails[CONTAINER].origin if suspect else None
+    here = scene.place_of(scene.user_frames[0]) if scene.user_frames else None
+    # In a worker the device is right, and the line that uses it is wrong.
+    fault.origin = origin.place if origin and cause != "forked-worker" else here
+    return fault
+
+
+def unusable_by_text(scene: Scene, text: str) -> Fault | None:
+    cause = next((cause for cause, (pattern, _) in UNUSABLE.items() if re.search(pattern, text)), None)
+    if cause is None:
+        return None
+    specs = [suspect.value for suspect in scene.operands(CONTAINER) if suspect.traits.container in _SPECS]
+    specs += [
+        site.constant for site in (scene.site.operands if scene.site else ()) if site.form == plan.LITERAL
+    ]
+    spec = next(
+        (spec for spec in specs if spec is not MISSING and re.match(r"cuda|mps|-?\d", str(spec))), MISSING
+    )
+    name = "the GPU" if spec is MISSING else f"cuda:{spec}" if type(spec) is int else str(spec)
+    return bad_device(scene, cause, name, spec)
+
+
+_SPECS = ("int", "str", "torch.device")
+
+
+def needs_cpu(scene: Scene, offending: Suspect, function: str) -> Fault:
+    device = offending.traits.device
+    operation = scene.operation or function
+    if function in ("numpy", "__array__"):
+        reader = "NumPy" if operation == "numpy" else f"{operation} reads host memory, and"
+        cause, message = "host-read", f"{reader} cannot read a tensor on {device}"
+    elif function == "pin_memory":
+        cause, message = "pinned-gpu-tensor", f"a tensor on {device} cannot be pinned"
+    else:
+        cause, message = "needs-cpu", f"{operation} needs {offending.name} on the CPU, but it is on {device}"
+    fault = Fault(kinds.DEVICE_MISMATCH, cause, message, DEVICE, offending, wanted=Wanted(device="cpu"))
+    fault.repair = "left unpinned" if function == "pin_memory" else "copied to the CPU"
+    return fault

@@ -1,0 +1,78 @@
+"""`x.to(device)` as a statement of its own converts nothing."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from tensorsan import kinds
+from tensorsan.origins import plan, values
+from tensorsan.origins.marks import DEVICE, DTYPE
+from tensorsan.origins.probes import Site
+from tensorsan.origins.tracker import Observer
+
+if TYPE_CHECKING:
+    from tensorsan.checks.inspector import Inspector
+    from tensorsan.journal import Entry
+
+_CONVERSIONS = frozenset(
+    [
+        "to",
+        "cuda",
+        "cpu",
+        "float",
+        "double",
+        "half",
+        "bfloat16",
+        "long",
+        "int",
+        "short",
+        "byte",
+        "bool",
+        "type",
+        "type_as",
+        "astype",
+    ]
+)
+
+
+class DiscardedConversions(Observer):
+    def __init__(self, inspector: Inspector) -> None:
+        self._inspector = inspector
+        self._entries: dict[Site, Entry | None] = {}
+
+    def after(self, site: Site, result: Any) -> None:
+        if not site.flags & plan.DROPPED or site.name not in _CONVERSIONS or site.sort != values.ARRAY:
+            return
+        receiver = site.operand(plan.RECEIVER)
+        if receiver is None or receiver.sort != values.ARRAY or not receiver.marks or not site.marks:
+            return
+        site.statement.wake()  # To count every time.
+        if site in self._entries:
+            if entry := self._entries[site]:
+                entry.strike()
+            return
+        self._entries[site] = self._report(site, receiver)
+
+    def _report(self, site: Site, receiver: Site) -> Entry | None:
+        from tensorsan.checks.faults import Fault
+        from tensorsan.checks.handlers import is_tried
+        from tensorsan.checks.scene import Suspect
+        from tensorsan.findings import Wanted
+
+        inspector = self._inspector
+        scene = inspector.scene()
+        if is_tried(scene.user_frames[0].live):
+            return None  # The program asks whether the conversion works.
+        before, after = receiver.marks[0], site.marks[0]
+        changed = [axis for axis in (DTYPE, DEVICE) if before.traits[axis] != after.traits[axis]]
+        for axis in changed:
+            if origin := before.trails[axis].origin:
+                inspector.tracker.lineage.dropped_conversions[axis, origin.place] = site.place
+        axis = changed[0] if changed else DEVICE if site.name in ("to", "cuda", "cpu") else DTYPE
+        stays = before.traits.dtype if axis == DTYPE else f"on {before.traits.device}"
+        message = f"the result of .{site.name}() is dropped, so the value stays {stays}"
+        offending = Suspect(before, "the value", place=receiver.place)
+        wanted = Wanted(dtype=after.traits.dtype) if axis == DTYPE else Wanted(device=after.traits.device)
+        fault = Fault(kinds.DISCARDED_CONVERSION, "discarded", message, axis, offending, wanted=wanted)
+        fault.at = fault.origin = site.place
+        return inspector.recorder.record(fault, scene)

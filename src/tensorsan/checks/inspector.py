@@ -1,0 +1,104 @@
+"""What every check works with: the stack, the fate of an error, and the recorder."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from types import TracebackType
+
+from tensorsan.journal import Journal
+from tensorsan.origins.tracker import Tracker, describe_failure
+
+# Diagnosis is imported at the first fault, so that a correct program does not wait for it.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tensorsan.checks.faults import Fault
+    from tensorsan.checks.handlers import Fate
+    from tensorsan.checks.recorder import Recorder
+    from tensorsan.checks.scene import Scene
+
+LONGEST_CHAIN = 8
+
+
+class Inspector:
+    def __init__(self, tracker: Tracker, journal: Journal, *, root: str, repairs: bool) -> None:
+        self.tracker, self.journal, self.repairs = tracker, journal, repairs
+        self._root = root
+        # A framework's own, tried before the general ones.
+        self.explainers: list[Callable[[BaseException, Scene], Fault | None]] = []
+
+    @cached_property
+    def recorder(self) -> Recorder:
+        from tensorsan.checks.recorder import Recorder
+
+        return Recorder(self.tracker, self.journal, self._root)
+
+    def scene(self) -> Scene:
+        from tensorsan.checks.scene import Scene
+
+        return Scene.now(self.tracker)
+
+    def fate(self, scene: Scene, error_type: type[BaseException]) -> Fate:
+        from tensorsan.checks.handlers import fate_of
+
+        return fate_of(error_type, [frame.live for frame in scene.frames])
+
+    def escaped(self, error: BaseException) -> None:
+        """Nobody handled `error`: it ends a program, thread, test or cell."""
+        try:
+            chain = _chain_of(error)
+            explained = self._explain(chain)
+            self.journal.escaped(chain, self.recorder.finding(*explained[:2]) if explained else None)
+        except Exception as failure:
+            self.journal.notice(f"an error could not be explained: {describe_failure(failure)}")
+
+    def forwarded(self, error: BaseException) -> None:
+        """`error` is being sent to another process, without the frames that would explain it there."""
+        try:
+            if explained := self._explain(_chain_of(error)):
+                self.recorder.hold(explained[0], explained[1], error)
+        except Exception as failure:
+            self.journal.notice(f"an error could not be explained: {describe_failure(failure)}")
+
+    def _explain(self, chain: list[BaseException]) -> tuple[Fault, Scene] | None:
+        if any(self.journal.holds(error) for error in chain):
+            return None
+        from tensorsan.checks import containers, postmortem
+        from tensorsan.checks.scene import Scene
+        from tensorsan.simulator import is_own_limit
+
+        for error in chain:
+            if is_own_limit(error):
+                self.journal.notice(str(error).strip().splitlines()[-1])
+                return None
+            if isinstance(error, Exception) and not isinstance(error, RecursionError | MemoryError):
+                scene = Scene.after(self.tracker, error.__traceback__)
+                for explain in (*self.explainers, containers.explain, postmortem.explain):
+                    if fault := explain(error, scene):
+                        return fault, scene
+        return None
+
+
+def _chain_of(error: BaseException) -> list[BaseException]:
+    """`error` and those that it was raised in place of; not those that were handled before it happened."""
+    chain = [error]
+    while len(chain) < LONGEST_CHAIN:
+        last = chain[-1]
+        earlier = last.__cause__
+        if earlier is None and (context := last.__context__) is not None and context.__traceback__:
+            raised_in = last.__traceback__
+            while raised_in is not None and raised_in.tb_next is not None:
+                raised_in = raised_in.tb_next
+            same_frame = raised_in is not None and raised_in.tb_frame is context.__traceback__.tb_frame
+            if isinstance(last, SystemExit) or (same_frame and raised_in and _is_raise(raised_in)):
+                earlier = context
+        if earlier is None or any(earlier is seen for seen in chain):
+            break
+        chain.append(earlier)
+    return chain
+
+
+def _is_raise(entry: TracebackType) -> bool:
+    import opcode
+
+    return opcode.opname[entry.tb_frame.f_code.co_code[entry.tb_lasti]] == "RAISE_VARARGS"

@@ -1,0 +1,270 @@
+"""The stack at the moment of a fault: which line of the user's is running, and where its values came from."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Iterator
+from functools import cached_property
+from types import FrameType, TracebackType
+from typing import Any, NamedTuple
+
+from tensorsan.checks import static
+from tensorsan.checks.static import MISSING
+from tensorsan.origins import plan, values
+from tensorsan.origins.marks import AXES, KEPT, PARAMETER, Facts, Mark, Place, Traits, born
+from tensorsan.origins.probes import Site
+from tensorsan.origins.sources import position_of
+from tensorsan.origins.tracker import Tracker
+from tensorsan.origins.values import facts_of
+
+DEEPEST_STACK = 400
+MOST_LOCALS = 64
+
+
+class Frame(NamedTuple):
+    live: FrameType
+    instruction: int
+    line: int
+
+    @property
+    def module(self) -> str:
+        return str(self.live.f_globals.get("__name__", ""))
+
+    @property
+    def function(self) -> str:
+        return self.live.f_code.co_name
+
+    def variables(self) -> dict[str, Any]:
+        namespace = self.live.f_locals
+        readable = type(namespace) is dict or type(namespace).__name__ == "FrameLocalsProxy"
+        return dict(namespace) if readable else {}
+
+
+class Suspect(NamedTuple):
+    """An operand of the operation that failed."""
+
+    mark: Mark
+    name: str = "a value"
+    value: Any = MISSING  # never kept beyond the diagnosis
+    place: Place | None = None  # the expression that passes it in
+    is_state: bool = False  # a parameter or buffer
+
+    @property
+    def traits(self) -> Traits:
+        return self.mark.traits
+
+
+def stack_from(frame: FrameType | None) -> list[Frame]:
+    frames: list[Frame] = []
+    while frame is not None and len(frames) < DEEPEST_STACK:
+        frames.append(Frame(frame, frame.f_lasti, frame.f_lineno or 0))
+        frame = frame.f_back
+    return frames
+
+
+class Scene:
+    def __init__(self, tracker: Tracker, frames: list[Frame]) -> None:
+        self.tracker = tracker
+        self.frames = [frame for frame in frames if not frame.module.startswith("tensorsan.")]
+        self.user_frames = [
+            frame for frame in self.frames if frame.live.f_code.co_filename in tracker.sources
+        ]
+
+    @classmethod
+    def now(cls, tracker: Tracker) -> Scene:
+        frames = stack_from(sys._getframe(1))
+        scene = cls(tracker, frames)
+        main = threading.main_thread()
+        if threading.current_thread() is main or any(f.function == "_bootstrap_inner" for f in frames[-3:]):
+            if scene.user_frames or threading.current_thread() is main:
+                return scene
+        # Autograd's threads and the one that pins memory work for the main thread, which waits for them.
+        return cls(tracker, frames + stack_from(sys._current_frames().get(main.ident or 0)))
+
+    @classmethod
+    def after(cls, tracker: Tracker, traceback: TracebackType | None) -> Scene:
+        frames = []
+        outer = traceback.tb_frame.f_back if traceback else None
+        while traceback is not None:
+            frames.append(Frame(traceback.tb_frame, traceback.tb_lasti, traceback.tb_lineno or 0))
+            traceback = traceback.tb_next
+        return cls(tracker, frames[::-1][:DEEPEST_STACK] + stack_from(outer))
+
+    def site_in(self, frame: Frame) -> Site | None:
+        source = self.tracker.sources[frame.live.f_code.co_filename]
+        return source.site_at(frame.live.f_code, frame.instruction, frame.line)
+
+    def place_of(self, frame: Frame) -> Place:
+        code = frame.live.f_code
+        site = self.site_in(frame)
+        if site is not None and site.place.line == frame.line:
+            return site.place
+        function = site.place.function if site else "" if code.co_name == "<module>" else code.co_name
+        line, last_line, column, last_column = position_of(code, frame.instruction)
+        if line != frame.line or last_line is None or column is None or last_column is None:
+            return Place(code.co_filename, frame.line, -1, frame.line, -1, function)
+        if site is None and last_line != line:  # A whole loop, whose next item failed.
+            return Place(code.co_filename, line, -1, line, -1, function)
+        return Place(code.co_filename, line, column, last_line, last_column, function)
+
+    @cached_property
+    def site(self) -> Site | None:
+        """The innermost operation of the user's that is running."""
+        return self.site_in(self.user_frames[0]) if self.user_frames else None
+
+    @cached_property
+    def library_frames(self) -> list[Frame]:
+        """Those that the user's innermost line has called, innermost first."""
+        return self.frames[: self.frames.index(self.user_frames[0])] if self.user_frames else self.frames
+
+    @cached_property
+    def models(self) -> list[Any]:
+        """The models whose methods are running, innermost first."""
+        owners = (
+            frame.variables().get("self") for frame in self.frames if "self" in frame.live.f_code.co_varnames
+        )
+        return list({id(owner): owner for owner in owners if values.sort_of(owner) == values.MODEL}.values())
+
+    @cached_property
+    def operation(self) -> str:
+        """What the user would call the operation: the layer, function or operator."""
+        for frame in self.library_frames[:4]:
+            owner = frame.variables().get("self")
+            if values.sort_of(owner) == values.MODEL and frame.function not in ("_apply", "to", "cuda"):
+                return values.class_name(owner)
+        site = self.site
+        if site is None:
+            return ""
+        if site.form in (plan.SUBSCRIPT, plan.STORE):
+            return "indexing" if site.form == plan.SUBSCRIPT else "indexed assignment"
+        if site.form in (plan.OPERATOR, plan.UPDATE):
+            return f"`{site.name}`" if site.name else ""
+        if site.form == plan.CALL and site.operands and site.operands[0].role == plan.CALLEE:
+            callee = static.read_site(self.user_frames[0].live, site.operands[0])
+            if values.sort_of(callee) == values.MODEL:
+                return values.class_name(callee)
+        return site.name
+
+    def suspect(self, value: Any, axis: int, name: str = "a value") -> Suspect:
+        """`value` with its history along `axis`, and the name that the user knows it by."""
+        mark = self.mark_of(value, axis)
+        owner, attribute = self.owner_of(value)
+        site = self._passing_site(value, mark, axis)
+        is_state = owner is not None and attribute not in static.own_attributes(owner)
+        if is_state and self.library_frames:
+            name = f"{attribute} of {values.class_name(owner)}"
+        elif site is not None and not self.library_frames:
+            name = self._quoted(site) or name
+        else:
+            for frame in reversed(self._frames_of_operation()):
+                if known := [
+                    key for key, local in frame.variables().items() if local is value and key != "self"
+                ]:
+                    name = known[0]
+                    break
+        is_state = is_state or values.class_name(value) == "Parameter"
+        return Suspect(mark, name, value, site.place if site and not (is_state and owner) else None, is_state)
+
+    def operands(self, axis: int) -> list[Suspect]:
+        """The arrays and numbers that the user's operation was given, as far as they can be known."""
+        found = []
+        for operand in self.site.operands if self.site else ():
+            value = static.read_site(self.user_frames[0].live, operand)
+            name = self._quoted(operand) or "a value"
+            if operand.sort == values.MODEL or values.sort_of(value) == values.MODEL:
+                found += [Suspect(mark, "weights", is_state=True) for mark in operand.marks]
+            elif value is not MISSING and operand.form != plan.LITERAL:
+                parts = [value] if facts_of(value) else []
+                parts += [part for _, part in values.arrays_in(value, 24) if part is not value]
+                found += [Suspect(self.mark_of(part, axis), name, part, operand.place) for part in parts]
+            else:
+                found += [Suspect(mark, name, place=operand.place) for mark in operand.marks]
+        if self.site and self.site.form == plan.UPDATE and self.site.constant:
+            owner = static.read_site(self.user_frames[0].live, self.site.operands[0])
+            if facts_of(target := static.read_attribute(owner, self.site.constant)):
+                found.insert(0, self.suspect(target, axis, f"`{self.site.constant}`"))
+        return found
+
+    def library_arrays(self, frames: int) -> Iterator[Any]:
+        """The arrays that the innermost library frames hold, their layer's own state included."""
+        for frame in self.library_frames[:frames]:
+            for name, local in list(frame.variables().items())[:MOST_LOCALS]:
+                if name == "self" and values.sort_of(local) == values.MODEL:
+                    yield from (tensor for path, tensor in values.state_of(local) if "." not in path)
+                elif frame.function != "<module>":
+                    yield from (array for _, array in values.arrays_in(local, 16))
+
+    def owner_of(self, value: Any) -> tuple[Any, str]:
+        """The running model that has `value` as a parameter, buffer or plain attribute, and its name there."""
+        for model in self.models[:3]:
+            attributes = static.own_attributes(model)
+            for table in (attributes.get("_parameters"), attributes.get("_buffers"), attributes):
+                for name, held in table.items() if isinstance(table, dict) else ():
+                    if held is value:
+                        return model, name
+        return None, ""
+
+    def mark_of(self, value: Any, axis: int) -> Mark:
+        """Its own tag. Libraries' temporaries have none, and take after what the library was given."""
+        facts = next(iter(facts_of(value)), Facts(Traits(values.class_name(value))))
+        unknown = born(facts, None, KEPT, known=False)
+        best = None
+        for relative in self._relatives(value, facts, axis):
+            if relative.traits[axis] == facts.traits[axis]:
+                if relative.trails[axis].known:
+                    best = relative
+                    break
+                best = best or relative
+        if best is None:
+            return unknown
+        trails = tuple((best if best.traits[a] == facts.traits[a] else unknown).trails[a] for a in AXES)
+        return Mark(*facts, trails)
+
+    def _relatives(self, value: Any, facts: Facts, axis: int) -> Iterator[Mark]:
+        tags = self.tracker.tags
+        own = tags.get(value, facts.traits)
+        if own is not None:
+            yield own
+        yield from tags.all_of(value)
+        for frame in self.user_frames:
+            site = self.site_in(frame)
+            for operand in site.operands if site else ():
+                if operand.identity == id(value) or static.read_site(frame.live, operand) is value:
+                    yield from (mark for mark in operand.marks[:1] if mark.traits == facts.traits)
+                    yield from filter(None, [self.tracker.lineage.recall(operand, facts)])
+        if self.owner_of(value)[0] is not None:
+            for model in self.models:
+                marks = tags.all_of(model)
+                yield from (mark for mark in marks if mark.traits[1:3] == facts.traits[1:3])
+                yield from (born(facts, m.trails[axis].steps[0].place, PARAMETER) for m in marks[:1])
+        if own is not None or not facts.traits.dtype:
+            return
+        yield from self.tracker.lineage.from_batch(facts)
+
+        def likeness(mark: Mark) -> tuple[bool, bool]:
+            return mark.shape != facts.shape, mark.traits.dtype != facts.traits.dtype
+
+        nearby = [mark for array in self.library_arrays(12) if (mark := tags.current(array))]
+        given = [mark for operand in (self.site.operands if self.site else ()) for mark in operand.marks]
+        if self.library_frames or any(mark.shape == facts.shape for mark in given):
+            yield from sorted(nearby + given, key=likeness)
+
+    def _passing_site(self, value: Any, mark: Mark, axis: int) -> Site | None:
+        operands = [site for site in (self.site.operands if self.site else ()) if site.sort != values.MODEL]
+        operands += [item for site in operands if site.form == plan.DISPLAY for item in site.operands]
+        origin = mark.trails[axis].steps[0]
+        same = [site for site in operands if site.identity == id(value)]
+        related = [s for s in reversed(operands) if any(m.trails[axis].steps[0] == origin for m in s.marks)]
+        return next(iter(same + related), None)
+
+    def _frames_of_operation(self) -> list[Frame]:
+        """Up to the layer's `forward`, whose names for its arguments are the documented ones."""
+        frames = self.library_frames[:4]
+        ends = [at for at, frame in enumerate(frames) if frame.function == "forward"]
+        return frames[: ends[0] + 1] if ends else frames[:1]
+
+    def _quoted(self, site: Site) -> str:
+        place = site.place
+        text = site.source.line(place.line).encode()[place.column : place.end_column].decode(errors="replace")
+        return f"`{text}`" if place.line == place.end_line and len(text) <= 32 else ""

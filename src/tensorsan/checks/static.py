@@ -1,0 +1,79 @@
+"""Read names, attributes and items of a stopped frame without running any of the program's code."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from types import FrameType, MemberDescriptorType
+from typing import Any
+
+from tensorsan.origins import plan, values
+from tensorsan.origins.probes import Site
+
+MISSING: Any = object()
+
+
+def read_name(frame: FrameType, name: str) -> Any:
+    for namespace in (frame.f_locals, frame.f_globals, frame.f_builtins):
+        # A class body may have a namespace of the user's making.
+        if type(namespace) is dict or type(namespace).__name__ == "FrameLocalsProxy":
+            if name in namespace:
+                return namespace[name]
+    return MISSING
+
+
+def read_attribute(owner: Any, name: str) -> Any:
+    if owner is MISSING:
+        return MISSING
+    found = inspect.getattr_static(owner, name, MISSING)
+    if type(found) is MemberDescriptorType and not inspect.isclass(owner):
+        try:
+            return found.__get__(owner)
+        except AttributeError:
+            return MISSING
+    if found is MISSING and values.sort_of(owner) == values.MODEL:
+        for table in ("_parameters", "_buffers", "_modules"):
+            entries = inspect.getattr_static(owner, table, None)
+            if isinstance(entries, dict) and name in entries:
+                return entries[name]
+    return MISSING if inspect.isdatadescriptor(found) else found
+
+
+def read_item(owner: Any, key: Any) -> Any:
+    try:
+        if type(owner) in (list, tuple, dict) and type(key) in (int, str):
+            return owner[key]
+    except (LookupError, TypeError):
+        pass
+    return MISSING
+
+
+def read_node(frame: FrameType, node: ast.expr) -> Any:
+    if isinstance(node, ast.Name):
+        return read_name(frame, node.id)
+    if isinstance(node, ast.Attribute):
+        return read_attribute(read_node(frame, node.value), node.attr)
+    if isinstance(node, ast.Tuple):
+        return tuple(read_node(frame, element) for element in node.elts)
+    return MISSING
+
+
+def read_site(frame: FrameType, site: Site) -> Any:
+    if site.form == plan.LITERAL:
+        return site.constant
+    if site.form == plan.NAME:
+        return read_name(frame, site.name)
+    parts = [read_site(frame, operand) for operand in site.operands]
+    if site.form == plan.ATTRIBUTE and parts:
+        return read_attribute(parts[0], site.name)
+    if site.form == plan.SUBSCRIPT and len(parts) == 2:
+        return read_item(*parts)
+    return MISSING
+
+
+def own_attributes(owner: Any) -> dict[str, Any]:
+    try:
+        attributes = object.__getattribute__(owner, "__dict__")
+    except AttributeError:
+        return {}
+    return dict(attributes) if type(attributes) is dict else {}

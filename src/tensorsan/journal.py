@@ -1,0 +1,186 @@
+"""A run's findings on disk, one file a process, so that they outlive a kill, a crash or `os._exit`.
+
+Each line is a fixed-width count, which is overwritten in place as a fault recurs, and a JSON record.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from _thread import RLock
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from tensorsan.findings import Finding
+
+SUFFIX = ".journal"
+_COUNT_WIDTH = 16
+_LONGEST_TEXT = 20_000
+_MOST_HELD = 1000
+
+
+class Entry:
+    """A recorded finding's count."""
+
+    def __init__(self, journal: Journal, record: dict[str, Any]) -> None:
+        self._journal, self._record = journal, record
+        self._count = 0
+        self._file: object = None
+        self._offset = 0
+
+    def strike(self, times: int = 1) -> None:
+        journal = self._journal
+        with journal.lock:
+            if self._file is not journal.file_identity():
+                # The first strike, or the first in a forked child, which counts in a file of its own.
+                self._count = times
+                self._offset = journal.append(self._record, times)
+                self._file = journal.file_identity()
+            else:
+                self._count += times
+                journal.write(b"%*d" % (_COUNT_WIDTH, self._count), self._offset)
+
+    def withdraw(self) -> int:
+        """Take the finding back in favour of a better one, and return its count."""
+        count = self._count if self._file is self._journal.file_identity() else 0
+        if count:
+            self.strike(-count)
+        return count
+
+
+class Journal:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self._notices: set[str] = set()
+        self._held: set[str] = set()
+        self._start_afresh()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._start_afresh)
+
+    def _start_afresh(self) -> None:
+        self.lock = RLock()
+        self._path = os.path.join(self.folder, f"{os.getpid()}-{os.urandom(4).hex()}{SUFFIX}")
+        self._size = 0
+        self._has_failed = False
+
+    def file_identity(self) -> object:
+        return self._path
+
+    def add(self, finding: Finding) -> Entry:
+        entry = Entry(self, {"finding": _data(finding)})
+        entry.strike()
+        return entry
+
+    def hold(self, finding: Finding, error: BaseException) -> None:
+        """Keep a finding that counts only if an error with this text is seen to escape."""
+        text = text_of(error)
+        if len(self._held) >= _MOST_HELD:
+            self._held.clear()
+        self._held.add(text)
+        self.append({"held": _data(finding), "text": text})
+
+    def holds(self, error: BaseException) -> bool:
+        return text_of(error) in self._held
+
+    def escaped(self, errors: list[BaseException], explanation: Finding | None) -> None:
+        """Nobody handled this chain of errors. `explanation` counts if no held finding has its text."""
+        texts = [text_of(error) for error in errors]
+        self.append({"escaped": texts, "finding": _data(explanation) if explanation else None})
+
+    def notice(self, text: str) -> None:
+        if text not in self._notices:
+            self._notices.add(text)
+            self.append({"notice": text})
+
+    def append(self, record: dict[str, Any], count: int = 1) -> int:
+        import json
+
+        line = b"%*d %s\n" % (_COUNT_WIDTH, count, json.dumps({**record, "time": time.time()}).encode())
+        with self.lock:
+            offset = self._size
+            self._size += len(line)
+            self.write(line, offset)
+        return offset
+
+    def write(self, data: bytes, offset: int) -> None:
+        # Opened each time: a program may close every descriptor, and its next file would get our number.
+        try:
+            descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o600)
+            try:
+                os.lseek(descriptor, offset, os.SEEK_SET)
+                os.write(descriptor, data)
+            finally:
+                os.close(descriptor)
+        except FileNotFoundError:
+            pass  # The run is over, and this process has outlived it.
+        except OSError as error:
+            if not self._has_failed:
+                self._has_failed = True
+                with contextlib.suppress(OSError):
+                    os.write(
+                        2, f"tensorsan: findings cannot be kept in {self.folder}: {error.strerror}\n".encode()
+                    )
+
+
+def text_of(error: BaseException) -> str:
+    try:
+        text = str(error)
+    except Exception:
+        text = ""
+    # The end of a long one matters: a worker's error comes after its traceback.
+    return text.strip()[-_LONGEST_TEXT:] or type(error).__name__
+
+
+def _data(finding: Finding) -> dict[str, Any]:
+    from tensorsan.reports.json_format import finding_to_data
+
+    return finding_to_data(finding)
+
+
+def read(folder: str) -> tuple[list[Finding], list[str]]:
+    """The findings of all processes, merged by cause, and the notices."""
+    records = _records(folder)
+    if not records:
+        return [], []
+    from dataclasses import replace
+
+    from tensorsan.findings import merge
+    from tensorsan.reports.json_format import finding_from_data
+
+    found: list[Finding] = []
+    held: dict[tuple[str, str], list[dict[str, Any]]] = {}
+    for record in records:
+        if "held" in record:
+            # Of the errors that one process raised with one text, only the last can have escaped.
+            earlier = held.get((record["file"], record["text"]), [])
+            same_error = [r for r in earlier if r["held"]["at"] == record["held"]["at"]]
+            others = [r for r in same_error if r["held"]["cause_keys"] != record["held"]["cause_keys"]]
+            held[record["file"], record["text"]] = [*others, record]
+        elif "escaped" in record:
+            keys = [key for key in held if any(key[1] in text for text in record["escaped"])]
+            explained = [one["held"] for key in keys for one in held[key]]
+            for key in keys:
+                held[key] = []
+            if not keys and record["finding"]:
+                explained = [record["finding"]]
+            found += map(finding_from_data, explained)
+        elif "finding" in record and record["count"] > 0:
+            found.append(replace(finding_from_data(record["finding"]), count=record["count"]))
+    return merge(found), list(dict.fromkeys(record["notice"] for record in records if "notice" in record))
+
+
+def _records(folder: str) -> list[dict[str, Any]]:
+    records = []
+    for name in os.listdir(folder) if os.path.isdir(folder) else ():
+        if name.endswith(SUFFIX):
+            import json
+
+            with open(os.path.join(folder, name), "rb") as file:
+                for line in file:
+                    with contextlib.suppress(ValueError):  # Cut short by a kill or a full disk.
+                        records.append({**json.loads(line[_COUNT_WIDTH:]), "count": int(line[:_COUNT_WIDTH])})
+                        records[-1]["file"] = name
+    return sorted(records, key=lambda record: record["time"])

@@ -1,0 +1,1 @@
+"""Where each value got its dtype, device and container."""

@@ -1,0 +1,133 @@
+"""Rewrite the user's modules as they are imported, and act once a library has been."""
+
+from __future__ import annotations
+
+import os
+import sys
+import sysconfig
+from collections.abc import Callable, Iterable, Sequence
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from types import CodeType, ModuleType
+from typing import Any
+
+from tensorsan.origins.tracker import Tracker, describe_failure
+from tensorsan.patching import Patches, hide_own_frame
+
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
+_INSTALL_FOLDERS = {"site-packages", "dist-packages"}
+# Libraries even when they are installed from a checkout, unless they are included by name.
+_FRAMEWORKS = frozenset(
+    [
+        "torch",
+        "torchvision",
+        "torchaudio",
+        "torchgen",
+        "functorch",
+        "numpy",
+        "scipy",
+        "pandas",
+        "sklearn",
+        "tensorflow",
+        "keras",
+        "jax",
+        "jaxlib",
+        "chainer",
+        "torch_geometric",
+        "transformers",
+        "accelerate",
+        "lightning",
+        "pytorch_lightning",
+        "numba",
+    ]
+)
+
+
+class UserCode:
+    """Tells the user's files from libraries."""
+
+    def __init__(self, include: Iterable[str] = ()) -> None:
+        self._include = tuple(include)
+        self._library = os.path.realpath(os.path.dirname(os.__file__)) + os.sep
+        self._scripts = os.path.realpath(sysconfig.get_path("scripts")) + os.sep
+
+    def holds(self, path: str, module: str = "") -> bool:
+        if path.startswith(_PACKAGE):
+            return False
+        if any(module == name or module.startswith(name + ".") for name in self._include):
+            return True
+        if not _INSTALL_FOLDERS.isdisjoint(path.split(os.sep)):
+            return False
+        package = module.partition(".")[0]
+        if package in _FRAMEWORKS and f"{os.sep}{package}{os.sep}" in path:
+            return False
+        return not os.path.realpath(path).startswith((self._library, self._scripts))
+
+
+def rewrite_imports(tracker: Tracker, user_code: UserCode, patches: Patches) -> None:
+    """Patching the loader, not the finders, also covers `spec_from_file_location` and `python -m`."""
+    get_original = SourceFileLoader.get_code
+
+    def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
+        try:
+            original = get_original(loader, name)  # It reads and writes `__pycache__` as always.
+        except BaseException as error:
+            hide_own_frame(error)
+            raise
+        # A subclass rewrites the source in a way of its own.
+        if original is None or type(loader) is not SourceFileLoader or not user_code.holds(loader.path, name):
+            return original
+        try:
+            data = loader.get_data(loader.path)
+        except OSError:
+            return original
+        return tracker.instrument(original, data, original.co_filename)
+
+    patches.set(SourceFileLoader, "get_code", get_code)
+
+
+class AfterImport:
+    """A finder that finds nothing of its own, but runs actions once a named module has been executed."""
+
+    def __init__(self, notify: Callable[[str], None]) -> None:
+        self._notify = notify
+        self._actions: dict[str, list[tuple[str, Callable[[Any], None]]]] = {}
+
+    def add(self, module: str, purpose: str, action: Callable[[Any], None]) -> None:
+        """`purpose` names what is off if the action fails, as when a release has moved a private name."""
+        if module in sys.modules:
+            self._run(purpose, action, sys.modules[module])
+        else:
+            self._actions.setdefault(module, []).append((purpose, action))
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in self._actions:
+            return None
+        finders = [finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec")]
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
+        loader: Any = spec.loader if spec else None
+        if not isinstance(loader, type) and hasattr(loader, "exec_module") and hasattr(loader, "__dict__"):
+            self._follow(name, loader)
+        return spec
+
+    def _follow(self, name: str, loader: Any) -> None:
+        execute = loader.exec_module
+
+        def exec_module(module: ModuleType) -> None:
+            vars(loader).pop("exec_module", None)
+            try:
+                execute(module)
+            except BaseException as error:
+                hide_own_frame(error)
+                raise
+            for purpose, action in self._actions.pop(name, ()):
+                self._run(purpose, action, sys.modules.get(name, module))
+
+        loader.exec_module = exec_module
+
+    def _run(self, purpose: str, action: Callable[[Any], None], module: ModuleType) -> None:
+        try:
+            action(module)
+        except Exception as error:
+            self._notify(f"{purpose} is off: {describe_failure(error)}")

@@ -1,0 +1,110 @@
+"""Carry marks from a Dataset's samples to a DataLoader's batches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from tensorsan.origins import values
+from tensorsan.origins.marks import COLLATED, CONTAINER, DTYPE, Facts, Mark, derive
+from tensorsan.origins.probes import FIRST_RUNS, RUNS_AFTER_NEWS
+from tensorsan.origins.tracker import Tracker, describe_failure
+from tensorsan.origins.values import facts_of
+from tensorsan.patching import Patches, hide_own_frame
+
+SAMPLES_READ = 4
+
+
+def follow_collate(fetch: Any, tracker: Tracker, patches: Patches) -> None:
+    """Wraps the fetcher's function, so that the loader's own `collate_fn` stays what the user set."""
+    initialise = fetch._BaseDatasetFetcher.__init__
+
+    def __init__(fetcher: Any, *arguments: Any, **keywords: Any) -> None:
+        initialise(fetcher, *arguments, **keywords)
+        fetcher.collate_fn = Collator(tracker, fetcher.collate_fn, fetcher.dataset, fetcher.auto_collation)
+
+    patches.set(fetch._BaseDatasetFetcher, "__init__", __init__)
+
+
+class Collator:
+    def __init__(self, tracker: Tracker, collate: Callable[[Any], Any], dataset: Any, batched: bool) -> None:
+        self._tracker, self._collate, self._dataset, self._batched = tracker, collate, dataset, batched
+        self._runs_left = FIRST_RUNS // 4  # Each epoch makes a new one.
+        self._news = tracker.news
+        self._usual: set[tuple[object, ...]] = set()
+
+    def __call__(self, samples: Any) -> Any:
+        tracker = self._tracker
+        sample_site, tracker.returned = tracker.returned, None
+        try:
+            batch = self._collate(samples)
+        except BaseException as error:
+            hide_own_frame(error)
+            raise
+        try:
+            if tracker.is_on and self._is_worth_marking(batch):
+                remembered = [mark for site in (tracker.returned, sample_site) if site for mark in site.marks]
+                self._mark(batch, samples, remembered)
+        except Exception as error:
+            tracker.notify(f"origins are not followed through a DataLoader: {describe_failure(error)}")
+        return batch
+
+    def _is_worth_marking(self, batch: Any) -> bool:
+        kind = type(batch)
+        parts = batch if kind is list or kind is tuple else batch.values() if kind is dict else (batch,)
+        outline = tuple(part.dtype if values.class_name(part) == "Tensor" else None for part in parts)
+        if outline not in self._usual or self._news != self._tracker.news:
+            if self._usual and outline not in self._usual and len(self._usual) < RUNS_AFTER_NEWS:
+                self._tracker.wake()
+            if len(self._usual) < RUNS_AFTER_NEWS:
+                self._usual.add(outline)
+            self._news, self._runs_left = self._tracker.news, max(self._runs_left, 2)
+        self._runs_left -= 1
+        return self._runs_left >= 0
+
+    def _mark(self, batch: Any, samples: Any, remembered: list[Mark]) -> None:
+        tags = self._tracker.tags
+        is_list = self._batched and type(samples) is list
+        by_path: dict[values.Path, list[Mark]] = {}
+        for sample in samples[: 8 * SAMPLES_READ] if is_list else [samples]:
+            for path, leaf in _leaves(sample):
+                if len(by_path.setdefault(path, [])) < SAMPLES_READ and (mark := tags.current(leaf)):
+                    by_path[path].append(mark)
+        everything = [mark for marks in by_path.values() for mark in marks] + remembered
+        for path, leaf in _leaves(batch):
+            for facts in facts_of(leaf):
+                own = tags.get(leaf, facts.traits)
+                parents = [own] if own else by_path.get(path) or _alike(facts, everything)
+                if not parents and facts.traits.dtype:
+                    stored = (tags.current(array) for _, array in values.arrays_in(self._dataset, 40))
+                    parents = _alike(facts, [mark for mark in stored if mark])
+                mark = _collated(facts, parents)
+                tags.put(leaf, mark)
+                self._tracker.lineage.batches.append(mark)
+
+
+def _leaves(sample: Any) -> list[tuple[values.Path, Any]]:
+    """A sample's arrays, and the Python numbers and lists that collate would turn into arrays or lists."""
+    parts = values.parts_of(sample, values.sort_of(sample))[:16]
+    plain = [((key,), part) for key, part in parts if type(part) is float or type(part) is list]
+    return [*values.arrays_in(sample, 40), *plain]
+
+
+def _alike(facts: Facts, marks: list[Mark]) -> list[Mark]:
+    same_dtype = [mark for mark in marks if mark.traits.dtype == facts.traits.dtype != ""]
+    same_shape = [mark for mark in same_dtype if mark.shape in (facts.shape, (facts.shape or ())[1:])]
+    return same_shape or same_dtype
+
+
+def _collated(facts: Facts, parents: list[Mark]) -> Mark:
+    # Python floats become float64, so the line that made them one is where that dtype began.
+    parents = [
+        mark._replace(
+            traits=mark.traits._replace(dtype="float64"),
+            trails=(*mark.trails[:DTYPE], mark.trails[CONTAINER], *mark.trails[DTYPE + 1 :]),
+        )
+        if mark.traits.container == "float"
+        else mark
+        for mark in parents
+    ]
+    return derive(facts, None, parents, how=COLLATED, passing=COLLATED)

@@ -1,0 +1,147 @@
+"""What is remembered about a value. Plain tuples, so that they cross process borders and hold no array."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+# The axes along which values can disagree: positions in `Traits` and in `Mark.trails`.
+CONTAINER, DTYPE, DEVICE, GRAD = AXES = range(4)
+
+# How a value came by a trait, in `Step.how`.
+MADE = "made"  # by a factory or a library, with no array going in
+NAMED = "named"  # the code asks for this dtype
+CHANGED = "changed"  # what went in was different; `Step.detail` says how
+PARAMETER = "parameter"  # built as part of a model
+MODEL_CONVERTED = "model-converted"  # by `model.to(...)` and its kin
+AUTOCAST = "autocast"
+COLLATED = "collated"  # by a data loader
+KEPT = "kept"
+STAND_IN = "stand-in"  # by a repair, whose consequences are no new faults
+
+MOST_STEPS = 10
+MOST_OTHER_ORIGINS = 4
+
+
+class Place(NamedTuple):
+    """An expression's span. Columns count UTF-8 bytes, as in `ast`."""
+
+    file: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    function: str
+
+
+class Traits(NamedTuple):
+    container: str
+    dtype: str = ""
+    device: str = ""  # empty for host data that has no notion of a device
+    grad: str = ""  # "grad" for a tensor that needs it
+
+
+class Step(NamedTuple):
+    place: Place | None  # None inside a library, until the user's code receives the value
+    traits: Traits
+    nbytes: int
+    how: str
+    detail: str = ""
+
+
+class Trail(NamedTuple):
+    steps: tuple[Step, ...]
+    known: bool = True  # whether the first step is the origin
+    others: tuple[Step, ...] = ()  # further origins, where several operands had this trait
+
+    @property
+    def origin(self) -> Step | None:
+        return self.steps[0] if self.known and self.steps[0].place else None
+
+    def then(self, step: Step) -> Trail:
+        steps = self.steps
+        last = steps[-1]
+        if step.place is not None and step.how == KEPT:
+            if any(earlier.place == step.place for earlier in steps):
+                return self  # `x = f(x)` in a loop
+            if len(steps) > 1 and last.how == KEPT and _on_one_line(last, step):
+                if steps[-2].traits.container != last.traits.container:
+                    return self  # The step into another framework matters more.
+                steps = steps[:-1]
+        if len(steps) >= MOST_STEPS:
+            steps = steps[: MOST_STEPS // 2] + steps[1 - MOST_STEPS // 2 :]
+        return Trail((*steps, step), self.known, self.others)
+
+
+class Mark(NamedTuple):
+    traits: Traits
+    shape: tuple[int, ...] | None
+    nbytes: int
+    trails: tuple[Trail, ...]  # one an axis
+
+    @property
+    def awaits_place(self) -> bool:
+        return self.trails[DTYPE].steps[-1].place is None
+
+    def placed(self, place: Place) -> Mark:
+        """Give the steps that a library took the place where the user's code received their result."""
+        trails = tuple(
+            trail._replace(steps=tuple(s if s.place else s._replace(place=place) for s in trail.steps))
+            for trail in self.trails
+        )
+        return self._replace(trails=trails)
+
+
+class Facts(NamedTuple):
+    """What a value is now."""
+
+    traits: Traits
+    shape: tuple[int, ...] | None = None
+    nbytes: int = 0
+
+
+def born(facts: Facts, place: Place | None, how: str, *, known: bool = True) -> Mark:
+    trail = Trail((Step(place, facts.traits, facts.nbytes, how),), known)
+    return Mark(*facts, (trail,) * len(AXES))
+
+
+def derive(
+    facts: Facts,
+    place: Place | None,
+    parents: Sequence[Mark],
+    *,
+    how: str = MADE,
+    passing: str = KEPT,
+    reborn: Iterable[int] = (),
+) -> Mark:
+    """Mark a result. On each axis it continues the trail of a parent with that trait, or begins here."""
+    traits = facts.traits
+    kept = Step(place, traits, facts.nbytes, passing)
+    trails = []
+    for axis in AXES:
+        alike = [parent.trails[axis] for parent in parents if parent.traits[axis] == traits[axis]]
+        if alike and axis not in reborn:
+            first = next((trail for trail in alike if trail.known), alike[0])
+            trails.append(_with_other_origins(first, alike).then(kept) if traits[axis] else first)
+            continue
+        before = " and ".join(dict.fromkeys(p.traits[axis] for p in parents if p.traits[axis]))
+        reason = (
+            CHANGED if before and not alike and (how == MADE or (how == NAMED and axis != DTYPE)) else how
+        )
+        trails.append(Trail((Step(place, traits, facts.nbytes, reason, before),)))
+    return Mark(*facts, tuple(trails))
+
+
+def _with_other_origins(first: Trail, alike: list[Trail]) -> Trail:
+    if len(alike) == 1:
+        return first
+    origins = {step.place: step for step in first.others}
+    for trail in alike:
+        for step in (trail.origin, *trail.others):
+            if step is not None and not _on_one_line(step, first.steps[0]):
+                origins.setdefault(step.place, step)
+    return first._replace(others=tuple(origins.values())[:MOST_OTHER_ORIGINS])
+
+
+def _on_one_line(one: Step, other: Step) -> bool:
+    return one.place is not None and other.place is not None and one.place[:2] == other.place[:2]

@@ -1,0 +1,165 @@
+"""The objects that rewritten code calls. They decide when to look; `lineage` does the looking."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+from tensorsan.origins import plan
+from tensorsan.origins.marks import Mark, Place, Traits
+
+if TYPE_CHECKING:
+    from tensorsan.origins.sources import Source
+    from tensorsan.origins.tracker import Tracker
+
+Value = TypeVar("Value")
+
+FIRST_RUNS = 24  # a statement is seen in full this often before it backs off
+RUNS_AFTER_NEWS = 8
+MOST_REMEMBERED = 8
+
+
+class Probe(bytearray):
+    """A constant of rewritten code that leaves the process as empty bytes (see `plan.ASLEEP`)."""
+
+    __slots__ = ()
+    __hash__ = object.__hash__  # type: ignore[assignment]
+    __eq__ = object.__eq__
+    __ne__ = object.__ne__
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __repr__(self) -> str:
+        return f"<tensorsan {type(self).__name__.lower()}>"
+
+    __str__ = __repr__
+
+    def __reduce_ex__(self, protocol: object) -> Any:
+        return bytes, ()
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError("a probe is no sequence")
+
+
+class Guard(Probe):
+    """Switches a run of statements back to their original code once none of them handles arrays."""
+
+    __slots__ = (plan.ASLEEP, "statements")
+
+    def __init__(self) -> None:
+        self.statements: list[Statement] = []
+        setattr(self, plan.ASLEEP, False)
+
+    def review(self) -> None:
+        setattr(self, plan.ASLEEP, all(s.drowsy and not s.handles_arrays for s in self.statements))
+
+
+class Statement(Probe):
+    __slots__ = ("drowsy", "guard", "handles_arrays", "has_run", "runs_left", "tracker")
+
+    def __init__(self, tracker: Tracker, guard: Guard) -> None:
+        self.tracker, self.guard = tracker, guard
+        self.drowsy = self.handles_arrays = self.has_run = False
+        self.runs_left = FIRST_RUNS
+        guard.statements.append(self)
+
+    def begin(self) -> None:
+        self.runs_left -= 1
+        if self.runs_left <= 0 or not self.has_run:
+            try:
+                self.tracker.turn(self)
+            except RecursionError:
+                return
+
+    def wake(self, runs: int = RUNS_AFTER_NEWS) -> None:
+        self.drowsy = False
+        self.runs_left = max(self.runs_left, runs)
+        setattr(self.guard, plan.ASLEEP, False)
+
+
+class Site(Probe):
+    """One expression of the user's."""
+
+    __slots__ = (
+        *("constant", "flags", "form", "name", "operands", "parent", "place", "role", "scope", "source"),
+        *("statement", "takes_from", "tracker"),
+        *("held", "identity", "marks", "memory", "sort", "time", "usual_dtype", "usual_type", "watched"),
+    )
+
+    def __init__(self, tracker: Tracker, source: Source, spec: plan.Spec, statement: Statement) -> None:
+        self.tracker, self.source, self.statement = tracker, source, statement
+        self.form, self.name, self.role, self.flags = spec.form, spec.name, spec.role, spec.flags
+        self.scope, self.constant = spec.scope, spec.constant
+        self.place = Place(source.path, *spec.span, spec.function)
+        self.parent: Site | None = None
+        self.takes_from: Site | None = None
+        self.operands: tuple[Site, ...] = ()
+
+        # What it last saw in full: the value's own marks, then those of what the value holds.
+        self.marks: tuple[Mark, ...] = ()
+        self.memory: dict[Traits, Mark] | None = None  # the latest mark of each kind that it has seen
+        self.time = 0
+        self.identity = 0
+        self.sort = 0
+        self.held: Any = None  # a weak reference, or a scalar, until the parent's operation begins
+
+        self.usual_type: object = None
+        self.usual_dtype: object = None
+        self.watched: set[tuple[int, object]] | None = None
+
+    def operand(self, role: str) -> Site | None:
+        return next((operand for operand in self.operands if operand.role == role), None)
+
+    def remember(self, marks: tuple[Mark, ...]) -> None:
+        self.marks = marks
+        if marks:
+            if self.memory is None:
+                self.memory = {}
+            for mark in reversed(marks):
+                if len(self.memory) < MOST_REMEMBERED or mark.traits in self.memory:
+                    self.memory[mark.traits] = mark
+
+    def see(self, value: Value) -> Value:
+        try:
+            return self.tracker.see(self, value)
+        except RecursionError:
+            return value
+
+    def see_only(self, value: object) -> None:
+        self.see(value)
+
+    # The three below run at every step of a training, so each makes its usual test without a further call.
+
+    def watch(self, value: Any) -> Any:
+        if type(value) is self.usual_type and (self.usual_dtype is None or value.dtype is self.usual_dtype):
+            return value
+        return self._unusual(value)
+
+    def watch_returned(self, value: Any) -> Any:
+        if type(value) is not self.usual_type or not (
+            self.usual_dtype is None or value.dtype is self.usual_dtype
+        ):
+            self._unusual(value)
+        self.tracker.returned = self
+        return value
+
+    def watch_receiver(self, value: Any) -> Any:
+        if type(value) is self.usual_type:
+            return value
+        return self._unusual(value)
+
+    def returning(self, value: Value) -> Value:
+        self.tracker.returned = self
+        return value
+
+    def _unusual(self, value: Value) -> Value:
+        try:
+            return self.tracker.see_unusual(self, value)
+        except RecursionError:
+            return value
+
+
+ENTRY_POINTS = (
+    *(Statement.begin, Site.see, Site.see_only, Site.watch),
+    *(Site.watch_returned, Site.watch_receiver, Site.returning),
+)

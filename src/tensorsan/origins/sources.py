@@ -1,0 +1,210 @@
+"""A user's module with its probes: compiled, cached, and found again from a frame."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import marshal
+import os
+import sys
+from collections.abc import Callable, Iterator
+from itertools import islice
+from types import CodeType
+from typing import TYPE_CHECKING, Any
+
+from tensorsan import cache
+from tensorsan.origins import plan
+from tensorsan.origins.marks import MADE, born
+from tensorsan.origins.probes import Guard, Site, Statement
+from tensorsan.origins.values import facts_of, is_device_name
+
+if TYPE_CHECKING:
+    import ast
+
+    from tensorsan.origins.tracker import Tracker
+
+LARGEST_SOURCE = 1_000_000  # bytes; rewriting takes about three seconds a megabyte
+_OPERATIONS = (plan.CALL, plan.OPERATOR, plan.SUBSCRIPT, plan.ATTRIBUTE, plan.STORE, plan.UPDATE)
+
+
+class Source:
+    def __init__(self, path: str, text: str | bytes, *, shown_path: str = "", label: str = "") -> None:
+        self.path = path
+        self.shown_path, self.label = shown_path or path, label  # a notebook and "cell 3"
+        self.original: CodeType | None = None
+        self.guards: list[Guard] = []
+        self.sites: list[Site] = []
+        self.bindings: dict[tuple[int, str], list[Site]] = {}
+        self._text = text
+        self._lines: list[str] | None = None
+        self._by_last_line: dict[int, list[Site]] | None = None
+
+    def line(self, number: int) -> str:
+        if self._lines is None:
+            import importlib.util
+
+            text = self._text if isinstance(self._text, str) else importlib.util.decode_source(self._text)
+            self._lines = text.split("\n")
+        return self._lines[number - 1].rstrip("\r") if 0 < number <= len(self._lines) else ""
+
+    def bind(self, code: CodeType, layout: plan.Plan, tracker: Tracker) -> CodeType:
+        """Make the probes that `layout` describes, and put them in place of their stand-ins in `code`."""
+        guards = [Guard() for _ in range(max(layout.guards, default=-1) + 1)]
+        statements = [Statement(tracker, guards[number]) for number in layout.guards]
+        idle = Statement(tracker, Guard())
+        specs = [plan.Spec(*spec) for spec in layout.specs]
+        sites = [Site(tracker, self, s, statements[s.statement] if s.statement >= 0 else idle) for s in specs]
+        floats = [float(repr(value)) for value, _ in layout.floats]
+        for site, spec in zip(sites, specs, strict=True):
+            if spec.parent >= 0:
+                site.parent = sites[spec.parent]
+                site.parent.operands += (site,)
+            if spec.source >= 0:
+                site.takes_from = sites[spec.source]
+            if site.form == plan.LITERAL and (spec.parent < 0 or is_device_name(site.constant)):
+                site.remember(tuple(born(facts, site.place, MADE) for facts in facts_of(site.constant)))
+        for value, (_, number) in zip(floats, layout.floats, strict=True):
+            tracker.tags.put_literal(value, sites[number].marks[0])
+        for scope, name, number in layout.bindings:
+            self.bindings.setdefault((scope, name), []).append(sites[number])
+        self.guards += guards
+        self.sites += sites
+        self._by_last_line = None
+        tables: dict[str, list[Any]] = {"g": guards, "t": statements, "s": sites, "f": floats}
+
+        def bound(constant: Any) -> Any:
+            if type(constant) is CodeType:
+                return constant.replace(co_consts=tuple(map(bound, constant.co_consts)))
+            if type(constant) is str and constant.startswith(plan.PLACEHOLDER):
+                name = constant[len(plan.PLACEHOLDER) :]
+                return tables[name[0]][int(name[1:])]
+            return constant
+
+        result: CodeType = bound(code)
+        return result
+
+    def site_at(self, code: CodeType, instruction: int, line: int) -> Site | None:
+        """The operation that `code` performs at that instruction."""
+        if self._by_last_line is None:
+            self._by_last_line = {}
+            for site in self.sites:
+                self._by_last_line.setdefault(site.place.end_line, []).append(site)
+        first_line, last_line, first_column, last_column = position_of(code, instruction)
+        if last_line is None or last_column is None:
+            return self._latest_begun(line)
+        ending = [
+            site
+            for site in self._by_last_line.get(last_line, ())
+            if site.place.end_column == last_column and site.form in _OPERATIONS
+        ]
+        exact = [site for site in ending if site.place[1:3] == (first_line, first_column)]
+        if exact:
+            return exact[0]
+        if calls := [site for site in ending if site.form == plan.CALL and site.place.line < line]:
+            return calls[-1]  # A method call on a later line than its receiver begins at its name.
+        # What has no site of its own is a part of one: a method's name, or the target of an assignment.
+        around = [
+            site
+            for site in self.sites
+            if site.place[1:3] <= (first_line, first_column) and (last_line, last_column) <= site.place[3:5]
+            if site.form in (plan.CALL, plan.STORE, plan.UPDATE)
+        ]
+        return around[-1] if around else None
+
+    def _latest_begun(self, line: int) -> Site | None:
+        """Without columns (Python 3.10), the operation on this line that has its operands but no result."""
+
+        def begun(site: Site) -> int:
+            return max((operand.time for operand in site.operands), default=0)
+
+        spanning = [
+            s for s in self.sites if s.place.line <= line <= s.place.end_line and s.form in _OPERATIONS
+        ]
+        unfinished = [site for site in spanning if begun(site) > site.time]
+        return max(unfinished, key=begun, default=spanning[0] if spanning else None)
+
+
+def position_of(code: CodeType, instruction: int) -> tuple[int | None, ...]:
+    """First line, last line, first column and last column of an instruction, where Python records them."""
+    unknown = (None, None, None, None)
+    if sys.version_info < (3, 11) or instruction < 0:
+        return unknown
+    return next(islice(code.co_positions(), instruction // 2, None), unknown)
+
+
+def codes_in(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if type(constant) is CodeType:
+            yield from codes_in(constant)
+
+
+def compile_tree(
+    tree: ast.Module,
+    path: str,
+    *,
+    asserts: bool = True,
+    finish: Callable[[ast.Module], CodeType] | None = None,
+) -> tuple[CodeType, plan.Plan]:
+    """Rewrite and compile `tree`. `finish` is another tool's rewriting and compiling, done after ours."""
+    import warnings
+
+    from tensorsan.origins.rewrite import rewrite
+
+    layout = rewrite(tree, asserts=asserts)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Compiling the original has shown them.
+        return finish(tree) if finish else compile(tree, path, "exec", dont_inherit=True), layout
+
+
+class CodeCache:
+    """Rewritten modules, one file for each path, kept apart from `__pycache__`."""
+
+    def __init__(self, notify: Callable[[str], None]) -> None:
+        self._notify = notify
+        self._folder: str | None = None
+        self._salt = b""
+
+    def compiled(self, data: bytes, path: str) -> tuple[CodeType, plan.Plan]:
+        entry = self._entry(path)
+        key = hashlib.sha256(self._salt + data).digest()
+        with contextlib.suppress(OSError, ValueError, EOFError, TypeError), open(entry, "rb") as file:
+            stored = file.read()
+            if stored[:32] == hashlib.sha256(key + stored[32:]).digest():
+                code, layout = marshal.loads(stored[32:])
+                return code, plan.Plan(*layout)
+
+        import ast
+        import warnings
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse(data, path)
+        code, layout = compile_tree(tree, path)
+        if entry:
+            body = marshal.dumps((code, tuple(layout)))
+            try:
+                cache.write_atomically(entry, hashlib.sha256(key + body).digest() + body)
+            except OSError as error:
+                self._do_without(error)
+        return code, layout
+
+    def _entry(self, path: str) -> str:
+        if self._folder is None:
+            here = os.path.dirname(__file__)
+            stamps = [os.stat(os.path.join(here, f"{name}.py"))[6:9:2] for name in _REWRITER_MODULES]
+            self._salt = repr((sys.version, sys.flags.optimize, sys._xoptions, stamps)).encode()
+            try:
+                self._folder = cache.private_folder("code")
+            except OSError as error:
+                self._do_without(error)
+        if not self._folder:
+            return ""
+        return os.path.join(self._folder, hashlib.sha256(os.fsencode(sys.version + path)).hexdigest()[:32])
+
+    def _do_without(self, error: OSError) -> None:
+        self._folder = ""
+        self._notify(f"the cache cannot be used ({error.strerror or error}), so each start is slower")
+
+
+_REWRITER_MODULES = ("plan", "rewrite", "expressions")

@@ -1,0 +1,92 @@
+"""The marks of live values, kept without touching the values or prolonging an array's life."""
+
+from __future__ import annotations
+
+import weakref
+from collections import OrderedDict
+from itertools import islice
+from typing import Any
+
+from tensorsan.origins.marks import Mark, Traits
+from tensorsan.origins.values import ARRAY, MAPPING, SEQUENCE, SETTING, anchor_of, facts_of, sort_of
+
+RING_SIZE = 2048
+
+
+class _Tag(weakref.ref[Any]):
+    __slots__ = ("key", "marks")
+    key: int
+    marks: dict[Traits, Mark]  # views of one storage can differ in dtype and in needing grad
+
+
+class Tags:
+    def __init__(self) -> None:
+        self._weak: dict[int, _Tag] = {}
+        # What takes no weak reference: the latest few, each with what shows that its id was not reused.
+        self._ring: OrderedDict[int, tuple[object, Mark]] = OrderedDict()
+        # Constants of the code, which live as long as it does.
+        self._literals: dict[int, tuple[object, Mark | None]] = {}
+        forget = self._weak.pop
+        self._on_death = lambda tag: forget(tag.key, None)
+
+    def get(self, value: Any, traits: Traits) -> Mark | None:
+        anchor = anchor_of(value)
+        if (tag := self._weak.get(id(anchor))) is not None:
+            return tag.marks.get(traits)
+        if (entry := self._ring.get(id(value))) is not None and entry[1].traits == traits:
+            witness = entry[0]
+            if witness is value or (type(witness) is tuple and witness == _fingerprint(value)):
+                return entry[1]
+        return self._literals.get(id(value), (None, None))[1]
+
+    def all_of(self, value: Any) -> list[Mark]:
+        """The marks on `value` or its storage, whether or not they fit it now."""
+        tag = self._weak.get(id(anchor_of(value)))
+        return [] if tag is None else list(tag.marks.values())
+
+    def current(self, value: Any) -> Mark | None:
+        return next((mark for facts in facts_of(value) if (mark := self.get(value, facts.traits))), None)
+
+    def put(self, value: Any, mark: Mark) -> None:
+        sort = sort_of(value)
+        if sort in (SEQUENCE, MAPPING):
+            if len(fingerprint := _fingerprint(value)) > 1:
+                self._remember(value, fingerprint, mark)
+            return
+        anchor = anchor_of(value)
+        if anchor is None:
+            return
+        tag = self._weak.get(id(anchor))
+        if tag is None:
+            try:
+                tag = _Tag(anchor, self._on_death)
+            except TypeError:
+                # Python shares its ints, so their identity says nothing.
+                if type(value) is float or sort == SETTING or (sort == ARRAY and mark.shape == ()):
+                    self._remember(value, value, mark)
+                return
+            tag.key, tag.marks = id(anchor), {}
+            self._weak[tag.key] = tag
+        tag.marks[mark.traits] = mark
+
+    def put_literal(self, value: object, mark: Mark) -> None:
+        """A constant that several places share has no one origin."""
+        self._literals[id(value)] = (value, None if id(value) in self._literals else mark)
+
+    def remove(self, value: object) -> None:
+        self._weak.pop(id(value), None)
+
+    def _remember(self, value: object, witness: object, mark: Mark) -> None:
+        self._ring.pop(id(value), None)
+        self._ring[id(value)] = (witness, mark)
+        if len(self._ring) > RING_SIZE:
+            self._ring.popitem(last=False)
+
+
+def _fingerprint(value: Any) -> tuple[int, ...]:
+    kind = type(value)
+    base: Any = next((base for base in (dict, list, tuple) if issubclass(kind, base)), None)
+    if base is None:
+        return ()
+    items = dict.values(value) if base is dict else base.__iter__(value)
+    return (base.__len__(value), *map(id, islice(items, 3)))

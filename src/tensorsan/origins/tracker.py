@@ -1,0 +1,264 @@
+"""The one object that owns all probes and tags of a process."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Callable
+from types import CodeType
+from typing import Any
+
+from tensorsan.arrays import adapter_for
+from tensorsan.origins import plan, values
+from tensorsan.origins.lineage import Lineage
+from tensorsan.origins.marks import Mark
+from tensorsan.origins.probes import RUNS_AFTER_NEWS, Site, Statement
+from tensorsan.origins.sources import LARGEST_SOURCE, CodeCache, Source
+from tensorsan.origins.tags import Tags
+
+# Types whose `dtype` is cheap to read and runs none of the user's code.
+_PLAIN_ARRAYS = {
+    ("numpy", "ndarray"),
+    ("numpy", "memmap"),
+    ("torch", "Tensor"),
+    ("torch.nn.parameter", "Parameter"),
+    ("jaxlib._jax", "ArrayImpl"),
+    ("tensorflow.python.framework.ops", "EagerTensor"),
+}
+_HEAP_TYPE = 1 << 9
+_type_flags = type.__dict__["__flags__"].__get__
+_OPERATIONS = (plan.CALL, plan.OPERATOR, plan.SUBSCRIPT, plan.STORE, plan.UPDATE)
+
+
+class Observer:
+    """What a check can hear from statements that are awake. It must keep none of the values."""
+
+    def receiver(self, call: Site, value: Any) -> Any:
+        """`value.<call.name>` is about to be looked up; return `value`, or a repair. Also while drowsy."""
+        return value
+
+    def before(self, site: Site, operands: dict[str, Any]) -> None:
+        """The operation is about to run. Operands are by role; lists and other objects may be missing."""
+
+    def after(self, site: Site, result: Any) -> None:
+        """The operation gave `result`; `site.marks` describe it. An indexed assignment has no result."""
+
+
+class Tracker:
+    def __init__(self, notify: Callable[[str], None]) -> None:
+        self.notify = notify
+        self.tags = Tags()
+        self.lineage = Lineage(self.tags)
+        self.sources: dict[str, Source] = {}
+        self.observers: list[Observer] = []
+        self.returned: Site | None = None  # the latest `return` of user code within the running call
+        self.is_on = True
+        self.news = 0  # counts wakes, for those who back off without a statement
+        self._drowsy: list[Statement] = []
+        self._clock = itertools.count(1).__next__
+        self._cache = CodeCache(notify)
+
+    def instrument(self, original: CodeType, data: bytes, path: str) -> CodeType:
+        """The probed twin of a module's code; or the original, with a notice, if there can be none."""
+        source = self.sources[path] = Source(path, data)
+        source.original = original
+        if not self.is_on:
+            return original
+        try:
+            if len(data) > LARGEST_SOURCE:
+                reason = f"it is larger than {LARGEST_SOURCE // 1_000_000} MB"
+            else:
+                return source.bind(*self._cache.compiled(data, path), self)
+        except (RecursionError, MemoryError):
+            reason = "it is nested too deeply"
+        except Exception as error:
+            reason = f"tensorsan failed on it ({error!r})"
+        self.notify(f"origins in {path} are not followed: {reason}")
+        return original
+
+    def wake(self) -> None:
+        """Something new has happened, so every statement is seen in full again for a while."""
+        self.news += 1
+        drowsy, self._drowsy = self._drowsy, []
+        for statement in drowsy if self.is_on else ():
+            statement.wake()
+
+    def switch_off(self) -> None:
+        self.is_on = False
+        for source in list(self.sources.values()):
+            for guard in source.guards:
+                setattr(guard, plan.ASLEEP, True)
+
+    def turn(self, statement: Statement) -> None:
+        """A statement runs for the first time, or for the last time before it backs off."""
+        if not statement.has_run:
+            statement.has_run = True
+            self.wake()
+        elif self.is_on and not statement.drowsy:
+            statement.drowsy = True
+            self._drowsy.append(statement)
+            statement.guard.review()
+
+    def see(self, site: Site, value: Any) -> Any:
+        if not self.is_on:
+            return value
+        try:
+            if site.role == plan.RECEIVER:
+                value = self._as_receiver(site, value)
+            self._record(site, value)
+            if site.form in _OPERATIONS:
+                self._tell("after", site, value)
+            if site.flags & plan.RETURNED:
+                self.returned = site
+            if site.parent is not None and site.parent.form in _OPERATIONS:
+                self._hand_to_parent(site, site.parent, value)
+            if site.role == plan.RECEIVER and site.parent is not None and site.parent.name == "resize":
+                self._release(site, value)
+        except RecursionError:
+            pass
+        except Exception as error:
+            self._fail(error)
+        return value
+
+    def see_unusual(self, site: Site, value: Any) -> Any:
+        """A drowsy statement gave something other than its usual type and dtype."""
+        if not self.is_on:
+            return value
+        try:
+            if site.role == plan.RECEIVER:
+                value = self._as_receiver(site, value)
+                if site.parent is not None and site.parent.name == "resize":
+                    self._release(site, value)
+            elif values.sort_of(value) == values.ARRAY and _signature(value) not in (site.watched or ()):
+                self.wake()
+                # Its operands went unseen, and what they last were says nothing of this value.
+                for operand in site.operands:
+                    operand.marks = ()
+                self._record(site, value)
+        except RecursionError:
+            pass
+        except Exception as error:
+            self._fail(error)
+        return value
+
+    def _record(self, site: Site, value: Any) -> None:
+        sort = site.sort = values.sort_of(value)
+        marks: tuple[Mark, ...] = ()
+        if sort or type(value) is str:
+            calls_code = site.form in (plan.CALL, plan.SUBSCRIPT, plan.TARGET, plan.OPERATOR)
+            marks = self.lineage.mark(site, value, sort, self.returned if calls_code else None)
+        if site.memory is not None and any(m.traits.dtype and m.traits not in site.memory for m in marks[:1]):
+            if _signature(value) not in (site.watched or ()) and site.flags & plan.WATCHED:
+                self.wake()
+                site.statement.wake(RUNS_AFTER_NEWS)
+        site.remember(marks)
+        site.time, site.identity = self._clock(), id(value)
+        if site.flags & plan.WATCHED:
+            self._learn_usual(site, value, sort)
+
+    def _learn_usual(self, site: Site, value: Any, sort: int) -> None:
+        kind = type(value)
+        site.usual_type = site.usual_dtype = None
+        if site.role == plan.RECEIVER:
+            assert site.parent is not None
+            if site.parent.name == "resize" or sort == values.ARRAY:
+                site.statement.handles_arrays = True
+            if site.parent.name == "resize" and sort == values.ARRAY:
+                return
+        if sort != values.ARRAY:
+            # A class of the user's is not held, as that would keep it alive.
+            site.usual_type = None if _type_flags(kind) & _HEAP_TYPE else kind
+            return
+        site.watched = site.watched or set()
+        site.watched.add(_signature(value))
+        adapter = adapter_for(value)
+        assert adapter is not None
+        if adapter.container(value) == "numpy.generic":
+            site.usual_type = kind  # Watching scalars would double the time of a loop over them.
+            return
+        site.statement.handles_arrays = True
+        if (
+            (kind.__module__, kind.__name__) not in _PLAIN_ARRAYS
+            or site.role == plan.RECEIVER
+            or (adapter.framework == "torch" and _torch_is_observed())
+        ):
+            site.usual_type = kind
+        else:
+            site.usual_type, site.usual_dtype = kind, value.dtype
+
+    def _as_receiver(self, site: Site, value: Any) -> Any:
+        assert site.parent is not None
+        if site.flags & plan.WATCHED:
+            for observer in self.observers:
+                value = observer.receiver(site.parent, value)
+        return value
+
+    def _release(self, site: Site, value: Any) -> None:
+        """`ndarray.resize` refuses an array that has a weak reference."""
+        site.held = None
+        self.tags.remove(value)
+
+    def _hand_to_parent(self, site: Site, parent: Site, value: Any) -> None:
+        if not site.flags & plan.LAST:
+            site.held = _hold(value, site.sort)
+            return
+        operands = {}
+        for operand in parent.operands:
+            held, operand.held = operand.held, None
+            if operand.form == plan.LITERAL:
+                operands[operand.role] = operand.constant
+            elif held is not None:
+                operands[operand.role] = held() if type(held) is weakref.ref else held
+        operands[site.role] = value
+        self.lineage.before_operation(parent, operands.get(plan.RECEIVER, operands.get(plan.BASE)))
+        self._tell("before", parent, operands)
+        self.returned = None
+
+    def _tell(self, event: str, site: Site, news: Any) -> None:
+        for observer in self.observers:
+            try:
+                getattr(observer, event)(site, news)
+            except RecursionError:
+                pass
+            except Exception as error:
+                self.observers = [other for other in self.observers if other is not observer]
+                self.notify(
+                    f"the check {type(observer).__name__} is off after an error of its own: {error!r}"
+                )
+
+    def _fail(self, error: Exception) -> None:
+        self.switch_off()
+        self.notify(f"origins are no longer followed, after an error in tensorsan: {describe_failure(error)}")
+
+
+def describe_failure(error: BaseException) -> str:
+    """An error of tensorsan's own in one line, with the place that a bug report needs."""
+    last = error.__traceback__
+    while last is not None and last.tb_next is not None:
+        last = last.tb_next
+    where = f" at {last.tb_frame.f_code.co_filename}:{last.tb_lineno}" if last else ""
+    return f"{type(error).__name__}: {str(error).partition(chr(10))[0][:200]}{where}"
+
+
+def _hold(value: Any, sort: int) -> Any:
+    """Keep an operand at hand while its siblings are evaluated, without prolonging its life."""
+    if sort == values.NUMBER or type(value) is str:
+        return value
+    try:
+        return weakref.ref(value)
+    except TypeError:
+        return value if sort in (values.ARRAY, values.SETTING) else None
+
+
+def _signature(value: Any) -> tuple[int, object]:
+    adapter = adapter_for(value)
+    try:
+        return id(type(value)), adapter.dtype(value) if adapter and adapter.framework != "pandas" else ""
+    except Exception:
+        return id(type(value)), ""
+
+
+def _torch_is_observed() -> bool:
+    from tensorsan.origins import torch
+
+    return torch.is_observed()

@@ -1,0 +1,51 @@
+"""Send marks along with the arrays that multiprocessing hands to another watched process."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+from tensorsan.origins import values
+from tensorsan.origins.marks import Mark
+from tensorsan.origins.tracker import Tracker
+from tensorsan.patching import Patches
+
+# Unpickling can reach a function only by its name, so it finds the trackers here.
+_receivers: weakref.WeakSet[Tracker] = weakref.WeakSet()
+
+
+def carry_through_queues(queues: Any, tracker: Tracker, patches: Patches) -> None:
+    """Only queues and process starts carry marks. A connection may lead to a machine without tensorsan."""
+    patches.set(queues, "_ForkingPickler", _carrying(queues._ForkingPickler, tracker))
+
+
+def carry_to_spawned(starter: Any, tracker: Tracker, patches: Patches) -> None:
+    reduction = starter.reduction
+    pickler = _carrying(reduction.ForkingPickler, tracker)
+    patches.set(reduction, "dump", lambda value, file, protocol=None: pickler(file, protocol).dump(value))
+
+
+def _carrying(base: Any, tracker: Tracker) -> Any:
+    _receivers.add(tracker)
+
+    class CarryingPickler(base):  # type: ignore[misc]
+        def reducer_override(self, value: Any) -> Any:
+            if values.sort_of(value) != values.ARRAY:
+                return NotImplemented
+            # The value is an argument of its own reduction, where it is pickled as usual.
+            wrapped = self.__dict__.setdefault("wrapped", set())
+            if id(value) in wrapped or not (marks := tracker.tags.all_of(value)):
+                return NotImplemented
+            wrapped.add(id(value))
+            return receive, (value, marks)
+
+    return CarryingPickler
+
+
+def receive(value: Any, marks: list[Mark]) -> Any:
+    for tracker in _receivers:
+        for mark in marks:
+            tracker.tags.put(value, mark)
+            if mark.awaits_place:
+                tracker.lineage.batches.append(mark)
+    return value

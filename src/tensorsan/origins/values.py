@@ -1,0 +1,174 @@
+"""Look at the program's values without running any of its code."""
+
+from __future__ import annotations
+
+import gc
+import weakref
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from tensorsan.arrays import adapter_for, ancestors
+from tensorsan.origins.marks import Facts, Traits
+
+# The sorts of value.
+OTHER, ARRAY, NUMBER, SEQUENCE, MAPPING, RECORD, MODEL, ITERATOR, SETTING = range(9)
+
+# A record is an object that is there to hold arrays. A setting has a device but no data.
+_SORT_BY_BASE = {
+    ("torch.nn.modules.module", "Module"): MODEL,
+    ("keras.src.layers.layer", "Layer"): MODEL,
+    ("chainer.link", "Link"): MODEL,
+    ("torch", "device"): SETTING,
+    ("torch._C", "Generator"): SETTING,
+    ("torch", "Generator"): SETTING,
+    ("torch.utils.data.dataset", "Dataset"): RECORD,
+    ("torch_geometric.data.data", "BaseData"): RECORD,
+    ("torch_geometric.data.storage", "BaseStorage"): RECORD,
+    ("collections", "UserDict"): RECORD,
+    ("types", "SimpleNamespace"): RECORD,
+    ("argparse", "Namespace"): RECORD,
+    ("builtins", "dict"): MAPPING,
+    ("builtins", "list"): SEQUENCE,
+    ("builtins", "tuple"): SEQUENCE,
+    ("collections", "deque"): ITERATOR,
+}
+_ITERATOR_NAMES = ("zip", "enumerate", "reversed", "filter", "generator", "dict_values", "dict_items")
+_ITERATOR_NAMES += ("odict_values", "odict_items", "list_iterator", "tuple_iterator", "iterator", "islice")
+
+DEEPEST_NESTING = 6
+SAMPLED_ITEMS = 8  # of a long sequence, whose items are nearly always alike
+
+_class_dict = type.__dict__["__dict__"].__get__
+_class_name = type.__dict__["__name__"].__get__
+_sorts: dict[int, int] = {}
+_class_watchers: dict[int, object] = {}
+
+Path = tuple[object, ...]
+
+
+def sort_of(value: object) -> int:
+    sort = _sorts.get(id(type(value)))
+    return _learn(value) if sort is None else sort
+
+
+def _learn(value: object) -> int:
+    kind = type(value)
+    bases = list(ancestors(kind))
+    if adapter_for(value) is not None:
+        sort = ARRAY
+    elif kind is float or kind is int or kind is bool or kind is complex:
+        sort = NUMBER
+    elif bases and bases[0][0] in ("builtins", "itertools") and bases[0][1] in _ITERATOR_NAMES:
+        sort = ITERATOR
+    else:
+        sort = next((_SORT_BY_BASE[base] for base in bases if base in _SORT_BY_BASE), OTHER)
+        if sort == OTHER and "__dataclass_fields__" in _class_dict(kind):
+            sort = RECORD
+
+    # Keyed by id, since hashing a class would run its metaclass and keep it alive.
+    def forget(_: object, key: int = id(kind), tables: Any = (_sorts, _class_watchers)) -> None:
+        for table in tables:
+            table.pop(key, None)
+
+    _class_watchers[id(kind)] = weakref.ref(kind, forget)
+    _sorts[id(kind)] = sort
+    return sort
+
+
+def class_name(value: object) -> str:
+    return str(_class_name(type(value)))
+
+
+def is_device_name(value: object) -> bool:
+    return type(value) is str and len(value) < 10 and value.partition(":")[0] in ("cuda", "mps", "cpu")
+
+
+def facts_of(value: Any) -> list[Facts]:
+    """What `value` itself is. A DataFrame has one entry for each of its dtypes."""
+    adapter = adapter_for(value)
+    if adapter is None:
+        return _facts_of_plain(value)
+    try:
+        container, dtype = adapter.container(value), adapter.dtype(value)
+        shape, nbytes = adapter.shape(value), adapter.nbytes(value)
+        if adapter.framework in ("numpy", "pandas"):
+            dtypes = _column_dtypes(value) if dtype == "mixed" else [dtype]
+            return [Facts(Traits(container, name), shape, nbytes) for name in dtypes]
+        grad = ""
+        if adapter.framework == "torch":
+            from tensorsan.origins import torch
+
+            grad = "grad" if torch.needs_grad(value) else ""
+        return [Facts(Traits(container, dtype, adapter.device(value), grad), shape, nbytes)]
+    except Exception:  # A half-built, deleted or exotic array: not ours to judge.
+        return []
+
+
+def _facts_of_plain(value: Any) -> list[Facts]:
+    sort = sort_of(value)
+    if sort == SETTING:
+        if class_name(value) == "device":
+            return [Facts(Traits("torch.device"))]
+        device = value.device
+        name = device.type if device.type == "cpu" else f"{device.type}:{device.index or 0}"
+        return [Facts(Traits("torch.Generator", device=name))]
+    if sort in (NUMBER, SEQUENCE, MAPPING) or is_device_name(value):
+        return [Facts(Traits(class_name(value)))]
+    return []
+
+
+def _column_dtypes(frame: Any) -> list[str]:
+    names = {str(dtype) for dtype in set(frame.dtypes)}
+    return sorted("str" if name.startswith("string") else name for name in names)
+
+
+def anchor_of(value: Any) -> Any:
+    """The object whose life a tag is tied to, or None if a tag would do harm."""
+    adapter = adapter_for(value)
+    if adapter is not None and adapter.framework == "torch":
+        from tensorsan.origins import torch
+
+        return torch.storage_of(value)
+    return value
+
+
+def state_of(model: Any) -> list[tuple[str, Any]]:
+    """A model's parameters and buffers by name, where they can be read without running its code."""
+    if ("torch.nn.modules.module", "Module") not in ancestors(type(model)):
+        return []
+    from tensorsan.origins import torch
+
+    return torch.state_of(model)
+
+
+def parts_of(value: Any, sort: int) -> list[tuple[object, Any]]:
+    """Some of what a structure holds, by key."""
+    if sort == MAPPING:
+        items = list(islice(dict.items(value), 4096))
+        return [(key if type(key) in (str, int) else at, part) for at, (key, part) in enumerate(items)]
+    if sort == SEQUENCE:
+        base: Any = list if issubclass(type(value), list) else tuple
+        first = list(enumerate(islice(base.__iter__(value), 2 * SAMPLED_ITEMS + 1)))
+        if len(first) <= 2 * SAMPLED_ITEMS:
+            return list(first)
+        return [*first[: SAMPLED_ITEMS - 1], (-1, base.__getitem__(value, -1))]
+    if sort == RECORD:
+        # Unlike `vars`, this also sees slots, and leaves the object's compact layout alone.
+        return [(None, part) for part in gc.get_referents(value)[:64]]
+    return []
+
+
+def arrays_in(value: Any, most_visits: int = 160) -> Iterator[tuple[Path, Any]]:
+    """The arrays in a nested structure with their paths, shallow ones first, within a budget."""
+    queue: list[tuple[Path, Any]] = [((), value)]
+    visited: set[int] = set()
+    for path, item in islice(queue, most_visits):
+        sort = sort_of(item)
+        if sort == ARRAY:
+            yield path, item
+        elif len(path) < DEEPEST_NESTING and id(item) not in visited:
+            visited.add(id(item))
+            for key, part in parts_of(item, sort):
+                if sort_of(part) in (ARRAY, SEQUENCE, MAPPING, RECORD) and len(queue) < most_visits:
+                    queue.append(((*path, key), part))

@@ -1,0 +1,1 @@
+"""Start a program as Python would, follow its processes, and collect their findings."""

@@ -1,0 +1,75 @@
+"""Everything that tensorsan does to a watched process, owned by one object that can be removed again."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterable
+from importlib import import_module
+from typing import Any
+
+from tensorsan import hooks
+from tensorsan.checks.inspector import Inspector
+from tensorsan.journal import Journal
+from tensorsan.origins import compilers
+from tensorsan.origins.importing import AfterImport, UserCode, rewrite_imports
+from tensorsan.origins.tracker import Tracker
+from tensorsan.patching import Patches
+
+
+class Sanitizer:
+    def __init__(
+        self,
+        journal_folder: str,
+        *,
+        root: str,
+        repairs: bool = True,
+        include: Iterable[str] = (),
+        simulate: str = "",
+        gpus: int = 1,
+    ) -> None:
+        """Findings go to `journal_folder`, with paths relative to `root`; `journal.read` collects them."""
+        self.journal = Journal(journal_folder)
+        self.tracker = Tracker(self.journal.notice)
+        self.inspector = Inspector(self.tracker, self.journal, root=root, repairs=repairs)
+        self.user_code = UserCode(include)
+        self.patches = Patches()
+        self.after_import = AfterImport(self.journal.notice)
+        self._simulate, self._gpus = simulate, gpus
+
+    def install(self) -> None:
+        tracker, inspector, after_import = self.tracker, self.inspector, self.after_import
+        tracker.observers += [_load(f"checks.{name}")(inspector) for name in hooks.OBSERVERS]
+        rewrite_imports(tracker, self.user_code, self.patches)
+        sys.meta_path.insert(0, after_import)
+        self.patches.on_undo(lambda: sys.meta_path.remove(after_import))
+        if self._simulate:
+            after_import.add("torch", "the simulated GPU", self._start_simulator)
+        after_import.add("torch", "hiding probes from torch.compile", compilers.skip_in_dynamo)
+        for module, purpose, function in hooks.ORIGIN_HOOKS:
+            after_import.add(module, purpose, self._hook(f"origins.{function}", tracker))
+        for module, purpose, function in hooks.CHECK_HOOKS:
+            after_import.add(module, purpose, self._hook(f"checks.{function}", inspector))
+
+    def remove(self) -> None:
+        """A simulated GPU stays, as tensors may live on it."""
+        self.tracker.switch_off()
+        self.patches.undo()
+
+    def _hook(self, path: str, owner: object) -> Callable[[Any], None]:
+        return lambda module: _load(path)(module, owner, self.patches)
+
+    def _start_simulator(self, torch: Any) -> None:
+        from tensorsan import simulator
+
+        try:
+            simulator.install(self._simulate, self._gpus, self.journal.notice)
+        except simulator.SimulatorUnavailable as error:
+            # Going on without it would pass a program whose GPU paths never ran.
+            os.write(2, f"tensorsan: cannot simulate {self._simulate}: {error}\n".encode())
+            raise SystemExit(2) from None
+
+
+def _load(path: str) -> Any:
+    module, _, name = path.rpartition(".")
+    return getattr(import_module(f"tensorsan.{module}"), name)
