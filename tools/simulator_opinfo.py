@@ -20,8 +20,8 @@ from tensorsan import simulator
 
 # Their results are uninitialised memory, or are random without the generator.
 NO_FIXED_VALUES = ("empty", "new_empty", "resize_", "resize_as_")
-# OpInfo lists CUDA dtypes for it, but native_functions.yaml has no CUDA kernel.
-CPU_ONLY = ("sparse.mm.reduce",)
+# OpInfo lists dtypes for these, but PyTorch has no kernel for the device.
+NO_KERNEL = (("cuda", "sparse.mm.reduce"), ("mps", "sparse.mm.reduce"), ("mps", "sparse.sampled_addmm"))
 DTYPES = (torch.bool, torch.uint8, torch.int32, torch.int64, torch.float16, torch.bfloat16, torch.complex64)
 
 
@@ -88,9 +88,11 @@ def compare_values(op, device, count):
                     torch.testing.assert_close(actual, expected, equal_nan=True)
                     verdict = "close"
         except Exception as error:
-            if op.full_name in CPU_ONLY and "Could not run" in str(error):
+            if (device, op.full_name) in NO_KERNEL and "Could not run" in str(error):
                 return "refused, as on a GPU"
-            if "not currently implemented for the MPS device" in str(error) or "support float64" in str(error):
+            if "not currently implemented for the MPS device" in str(error) or "support float64" in str(
+                error
+            ):
                 return "refused, as on a GPU"
             return f"FAILED {type(error).__name__}: {' '.join(str(error).split())[:200]}"
         verdict = verdict if verdict == "close" else "equal"

@@ -1,11 +1,11 @@
-"""Compare the simulator's device checks with those of PyTorch's real CUDA kernels. Needs a CUDA build, no GPU.
+"""Compare the simulator's device checks with those of the real CUDA kernels. Needs a CUDA build, and no GPU.
 
     python tools/simulator_oracle.py
 
 Each OpInfo sample is run with one tensor left on the CPU, and with only one moved. Every mixed-device call
-that reaches a kernel is also given to the real kernel, which raises its device error, or passes its checks and
-then misses the driver. A kernel that misses the driver before it has checked gives no answer; those are listed
-in CHECKS_LATE. Exits with 1 if the two disagree.
+that reaches a kernel is also given to the real kernel, which raises its device error, or passes its checks
+and then misses the driver. A kernel that misses the driver before it has checked gives no answer; those are
+listed in CHECKS_LATE. Exits with 1 if the two disagree.
 """
 
 import collections
@@ -63,7 +63,7 @@ class Oracle(TorchDispatchMode):
 
 
 def placements(sample):
-    """The sample's arguments with one tensor on the CPU, or one on the GPU; that one also as a 0-dim tensor."""
+    """The arguments with one tensor on the CPU, or one on the GPU; that one also as a 0-dim tensor."""
     leaves, structure = tree_flatten((sample.input, sample.args, sample.kwargs))
     places = [place for place, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)]
     for odd in places[:5] if len(places) > 1 else ():
@@ -107,9 +107,7 @@ def main():
             outcome = "no answer"
         else:
             outcome = "DISAGREE"
-            print(
-                f"{name}({', '.join(devices)}): real {real} ({real_text}), simulated {simulated} ({text[:50]})"
-            )
+            print(f"{name}{devices}: real {real} ({real_text}), simulated {simulated} ({text[:50]})")
         counts[outcome] += 1
     operators = len({name for name, *devices in oracle.verdicts})
     print(f"PyTorch {torch.__version__}, {operators} operators: {dict(counts)}")

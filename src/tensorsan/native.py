@@ -56,7 +56,7 @@ def first_error(done: subprocess.CompletedProcess[str]) -> str:
 class Library:
     """A shared library, named after its sources, flags and `built_against`.
 
-    `locations` are flags that only say where things lie, so that environments with equal contents share a build.
+    `locations` are flags that only say where things lie, so that equal environments share a build.
     """
 
     def __init__(

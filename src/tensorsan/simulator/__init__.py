@@ -1,4 +1,4 @@
-"""A simulated GPU for PyTorch. Tensors are CUDA or MPS tensors to PyTorch, and their bytes lie in host memory.
+"""A simulated GPU for PyTorch. Its tensors are real CUDA or MPS tensors whose bytes lie in host memory.
 
 It fails where a real GPU would, and knows nothing of findings. Importing this module imports no framework.
 """

@@ -52,18 +52,29 @@ class DeviceProperties:
 # Bindings that have nothing to do here, and what they return.
 _CONSTANTS: dict[str, Any] = {
     **dict.fromkeys(
-        (
-            "_cuda_synchronize _cuda_emptyCache _cuda_ipc_collect _cuda_sleep _cuda_clearCublasWorkspaces "
-            "_host_emptyCache _accelerator_emptyHostCache _cuda_resetPeakHostMemoryStats "
-            "_cuda_resetAccumulatedHostMemoryStats _cuda_record_memory_history "
-            "_cuda_record_memory_history_legacy _cuda_attach_out_of_memory_observer"
-        ).split()
+        [
+            "_cuda_synchronize",
+            "_cuda_emptyCache",
+            "_cuda_ipc_collect",
+            "_cuda_sleep",
+            "_cuda_clearCublasWorkspaces",
+            "_host_emptyCache",
+            "_accelerator_emptyHostCache",
+            "_cuda_resetPeakHostMemoryStats",
+            "_cuda_resetAccumulatedHostMemoryStats",
+            "_cuda_record_memory_history",
+            "_cuda_record_memory_history_legacy",
+            "_cuda_attach_out_of_memory_observer",
+        ]
     ),
     **dict.fromkeys(
-        (
-            "_cuda_isCurrentStreamCapturing _cuda_isHistoryEnabled _can_use_flash_attention "
-            "_can_use_mem_efficient_attention _can_use_cudnn_attention"
-        ).split(),
+        [
+            "_cuda_isCurrentStreamCapturing",
+            "_cuda_isHistoryEnabled",
+            "_can_use_flash_attention",
+            "_can_use_mem_efficient_attention",
+            "_can_use_cudnn_attention",
+        ],
         False,
     ),
     "_cuda_canDeviceAccessPeer": True,

@@ -14,12 +14,12 @@ aten = torch.ops.aten
 _FLASH = 1  # at::SDPBackend
 
 
-def _tensors(value: Any) -> Iterator[Any]:
+def tensors_in(value: Any) -> Iterator[Any]:
     if isinstance(value, torch.Tensor):
         yield value
     elif isinstance(value, (list, tuple)):
         for element in value:
-            yield from _tensors(element)
+            yield from tensors_in(element)
 
 
 def _changed(value: Any, change: Callable[[Any], Any]) -> Any:
@@ -29,7 +29,7 @@ def _changed(value: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def _check_same_device(*operands: Any) -> None:
-    devices = list(dict.fromkeys(tensor.device for tensor in _tensors(operands)))
+    devices = list(dict.fromkeys(tensor.device for tensor in tensors_in(operands)))
     if len(devices) > 1:
         first, second = sorted(devices, key=lambda device: device.type == "cpu")[:2]
         raise RuntimeError(
@@ -41,7 +41,7 @@ def _check_same_device(*operands: Any) -> None:
 def _on_host(operator: Any, *arguments: Any, **options: Any) -> Any:
     """Runs the CPU's route on copies, differentiably."""
     _check_same_device(arguments)
-    device = next(_tensors(arguments)).device
+    device = next(tensors_in(arguments)).device
     results = operator(*_changed(arguments, lambda tensor: tensor.cpu()), **options)
     return _changed(results, lambda tensor: tensor.to(device))
 
@@ -50,7 +50,7 @@ def _recurrent(operator: Any, packed: bool, source: Any, *arguments: Any) -> Any
     """A whole LSTM, GRU or RNN, which a GPU leaves to cuDNN."""
     hidden, parameters = arguments[packed : packed + 2]
     for name, tensors in (("hidden", hidden), ("parameter", parameters)):
-        for tensor in _tensors(tensors):
+        for tensor in tensors_in(tensors):
             if tensor.device != source.device:
                 raise RuntimeError(
                     f"Input and {name} tensors are not at the same device, found input tensor at "

@@ -24,7 +24,7 @@ class Machine:
         if other := cls._installed:
             if (other.backend, other.gpus) != (backend, gpus):
                 raise SimulatorUnavailable(
-                    f"this process already simulates {other.gpus} x {other.backend}; restart it to change that"
+                    f"this process already simulates {other.gpus} x {other.backend}; restart to change that"
                 )
             return
         if torch.cuda.is_initialized():
@@ -34,7 +34,8 @@ class Machine:
             machine._start()
         except (AttributeError, ImportError, RuntimeError) as error:
             raise SimulatorUnavailable(
-                f"PyTorch {torch.__version__} does not fit the simulated GPU ({error}); {build.INSTALL_ADVICE}"
+                f"PyTorch {torch.__version__} does not fit the simulated GPU ({error}); "
+                + build.INSTALL_ADVICE
             ) from error
         cls._installed = machine
 
@@ -63,7 +64,7 @@ class Machine:
             nccl.install(self._kernels)
         else:
             mps.install(defaults[0])
-        # A thread per device only helps to keep a real GPU busy; here it costs a handover for each backward().
+        # A thread per device keeps a real GPU busy; here it would only cost a handover in each backward().
         torch._C._set_multithreading_enabled(False)
         # Or else Transformers downloads GPU binaries.
         os.environ.setdefault("USE_HUB_KERNELS", "0")

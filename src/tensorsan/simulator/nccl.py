@@ -12,20 +12,22 @@ from typing import Any
 import torch
 
 from tensorsan.simulator.errors import own_limit_message
-from tensorsan.simulator.kernels import Kernels
+from tensorsan.simulator.kernels import Kernels, tensors_in
 
 _TIMEOUT = datetime.timedelta(minutes=10)
 
 # NCCL counts only the elements of these operators' tensors, while gloo compares their shapes.
 _FLAT = (
-    "c10d::_allgather_base_ c10d::_reduce_scatter_base_ c10d::allgather_into_tensor_coalesced_ "
-    "c10d::reduce_scatter_tensor_coalesced_"
-).split()
+    "_allgather_base_",
+    "_reduce_scatter_base_",
+    "allgather_into_tensor_coalesced_",
+    "reduce_scatter_tensor_coalesced_",
+)
 # The collectives that every rank joins with tensors on its own GPU.
 _WHOLE_GROUP = (
     *_FLAT,
-    *"c10d::allgather_ c10d::allreduce_ c10d::allreduce_coalesced_ c10d::alltoall_ c10d::alltoall_base_".split(),
-    *"c10d::broadcast_ c10d::reduce_ c10d::reduce_scatter_".split(),
+    *("allgather_", "allreduce_", "allreduce_coalesced_", "alltoall_", "alltoall_base_"),
+    *("broadcast_", "reduce_", "reduce_scatter_"),
 )
 
 
@@ -48,14 +50,11 @@ class Communicators:
     def run(self, kernel: Any, is_flat: bool, keys: Any, *arguments: Any) -> Any:
         if self.unconnected:
             boxed = next(argument for argument in arguments if isinstance(argument, torch.ScriptObject))
-            tensor = arguments[0]
-            while isinstance(tensor, list):
-                tensor = tensor[0]
-            self._connect(torch.distributed.ProcessGroup.unbox(boxed), tensor.device)
+            self._connect(torch.distributed.ProcessGroup.unbox(boxed), next(tensors_in(arguments)).device)
         if is_flat:
             arguments = (*map(_flat, arguments[:2]), *arguments[2:])
         try:
-            return kernel.call_boxed(keys, *arguments)
+            return _reduce_as_nccl_does(kernel, keys, list(arguments))
         except RuntimeError as error:
             if "gloo does not support" in str(error) or " with Gloo" in str(error):
                 raise NotImplementedError(own_limit_message(f"this NCCL collective ({error})")) from error
@@ -71,11 +70,28 @@ class Communicators:
         for rank in range(group.size()):
             if rank != group.rank() and store.get(f"gpu of {rank}") == mine:
                 raise torch.distributed.DistBackendError(
-                    "NCCL error, invalid usage\nncclInvalidUsage: This usually reflects invalid usage of NCCL "
-                    f"library.\nLast error:\nDuplicate GPU detected : rank {group.rank()} and rank {rank} both "
-                    f"on CUDA device {gpu}"
+                    "NCCL error, invalid usage\nncclInvalidUsage: This usually reflects invalid usage of "
+                    f"NCCL library.\nLast error:\nDuplicate GPU detected : rank {group.rank()} and rank "
+                    f"{rank} both on CUDA device {gpu}"
                 )
         self.unconnected.pop(group.group_name, None)
+
+
+def _reduce_as_nccl_does(kernel: Any, keys: Any, arguments: list[Any]) -> Any:
+    """NCCL averages integers, rounding toward zero. Gloo refuses to."""
+    outputs = list(tensors_in(arguments[0]))
+    places = [place for place, value in enumerate(arguments) if isinstance(value, torch.ScriptObject)]
+    if len(places) < 2 or outputs[0].is_floating_point() or outputs[0].is_complex():
+        return kernel.call_boxed(keys, *arguments)
+    group, operation = places
+    if not torch.ops.tensorsan.is_average(arguments[operation]):
+        return kernel.call_boxed(keys, *arguments)
+    arguments[operation] = torch.classes.c10d.ReduceOp()  # a sum
+    result = kernel.call_boxed(keys, *arguments)
+    torch.distributed.Work.unbox(result[-1] if isinstance(result, tuple) else result).wait()
+    for output in outputs:
+        output.div_(torch.distributed.ProcessGroup.unbox(arguments[group]).size(), rounding_mode="trunc")
+    return result
 
 
 def _flat(value: Any) -> Any:
@@ -115,11 +131,7 @@ def install(kernels: Kernels) -> None:
     )
     c10d.default_pg_nccl_timeout = torch.distributed.constants.default_pg_nccl_timeout = _TIMEOUT
     c10d._NCCL_AVAILABLE = True
-    for operator in _WHOLE_GROUP:
-        simulated = torch.library.get_kernel(operator, "CUDA")
-        kernels.add(
-            operator,
-            "CUDA",
-            functools.partial(communicators.run, simulated, operator in _FLAT),
-            with_keys=True,
-        )
+    for name in _WHOLE_GROUP:
+        simulated = torch.library.get_kernel(f"c10d::{name}", "CUDA")
+        kernel = functools.partial(communicators.run, simulated, name in _FLAT)
+        kernels.add(f"c10d::{name}", "CUDA", kernel, with_keys=True)

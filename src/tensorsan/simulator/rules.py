@@ -1,6 +1,6 @@
 """What a real GPU accepts and refuses, operator by operator.
 
-The wheel's own operator list gives the default. These tables hold what PyTorch's kernels decide by themselves.
+The wheel's own operator list gives the default. These tables hold what the kernels decide by themselves.
 tools/simulator_oracle.py compares them with the real kernels, and tools/simulator_opinfo.py with OpInfo's
 dtypes. A name without an overload, or without a trailing underscore, stands for all its variants.
 """
@@ -51,7 +51,7 @@ def _each(names: str, value: Value) -> dict[str, Value]:
 
 
 # Composite operators that look at the device inside, and so must run on the host as a whole.
-RUN_WHOLE = "copy_ _convolution convolution_backward".split()
+RUN_WHOLE = ["copy_", "_convolution", "convolution_backward"]
 
 # CPU-only operators that kernels.py calls.
 BORROWED = (
@@ -61,7 +61,7 @@ BORROWED = (
 )
 
 # These have hand-written kernels in cpp/simulator.cpp.
-NATIVE = "empty.memory_format empty_strided as_strided view _reshape_alias".split()
+NATIVE = ["empty.memory_format", "empty_strided", "as_strided", "view", "_reshape_alias"]
 
 DEVICE_RULES: dict[str, Rule] = {
     **_each("copy is_set_to copy_sparse_to_sparse", Rule(Check.NONE)),
@@ -117,9 +117,12 @@ _NO_HALVES = (
 )
 
 # Operators that MPS lacks but runs on the CPU unasked, or that only the simulation's route reaches.
-MPS_FALLS_BACK = (
-    "embedding_renorm _linalg_svd _slow_conv2d_forward _validate_compressed_sparse_indices".split()
-)
+MPS_FALLS_BACK = [
+    "embedding_renorm",
+    "_linalg_svd",
+    "_slow_conv2d_forward",
+    "_validate_compressed_sparse_indices",
+]
 
 
 def _look_up(table: Mapping[str, Value], name: str) -> Value | None:
@@ -155,13 +158,13 @@ def without_mps_kernel(name: str, rule: Rule) -> Rule:
         return rule
     if os.environ.get("PYTORCH_ENABLE_MPS_FALLBACK", "0") != "0":
         return rule._replace(
-            warning=f"The operator 'aten::{name}' is not currently supported on the MPS backend and will fall "
-            "back to run on the CPU. This may have performance implications."
+            warning=f"The operator 'aten::{name}' is not currently supported on the MPS backend and will "
+            "fall back to run on the CPU. This may have performance implications."
         )
     return rule._replace(
-        refusal=f"The operator 'aten::{name}' is not currently implemented for the MPS device. As a temporary "
-        "fix, you can set the environment variable `PYTORCH_ENABLE_MPS_FALLBACK=1` to use the CPU as a "
-        "fallback for this op."
+        refusal=f"The operator 'aten::{name}' is not currently implemented for the MPS device. As a "
+        "temporary fix, you can set the environment variable `PYTORCH_ENABLE_MPS_FALLBACK=1` to use the CPU "
+        "as a fallback for this op."
     )
 
 

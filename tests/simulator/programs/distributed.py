@@ -64,6 +64,14 @@ def collectives():
         value = numbers(rank + 1)
         dist.all_reduce(value, getattr(dist.ReduceOp, operation))
         assert value.item() == expected
+    for dtype, operation, expected in (
+        (torch.int64, "AVG", 1),
+        (torch.bfloat16, "SUM", 3),
+        (torch.bool, "MAX", 1),
+    ):
+        other = numbers(rank + 1).to(dtype)
+        dist.all_reduce(other, getattr(dist.ReduceOp, operation))
+        assert other.item() == expected
     (result,) = dist.all_reduce(value, async_op=True).get_future().wait()
     assert result.device == device and result.item() == 4
     dist.reduce(value, 0)

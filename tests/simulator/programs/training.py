@@ -61,7 +61,20 @@ def check_models_train_bit_for_bit():
 
 
 def check_optimizers():
-    names = "Adadelta Adafactor Adagrad Adam Adamax AdamW ASGD NAdam RAdam RMSprop Rprop SGD".split()
+    names = [
+        "Adadelta",
+        "Adafactor",
+        "Adagrad",
+        "Adam",
+        "Adamax",
+        "AdamW",
+        "ASGD",
+        "NAdam",
+        "RAdam",
+        "RMSprop",
+        "Rprop",
+        "SGD",
+    ]
     makers = [getattr(torch.optim, name) for name in names]
     makers += [lambda p, kind=kind: kind(p, fused=True) for kind in (torch.optim.AdamW, torch.optim.SGD)]
     for make in makers:

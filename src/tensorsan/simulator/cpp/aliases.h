@@ -1,4 +1,5 @@
-// Device tensors seen as CPU tensors for the length of one call, with no copy, and results seen the other way.
+// Device tensors seen as CPU tensors for the length of one call, with no copy, and results seen the other
+// way.
 #pragma once
 
 #include <ATen/NestedTensorImpl.h>
@@ -95,7 +96,8 @@ class Aliases {
       return known->original;
     }
     Storage storage(Storage::use_byte_size_t(), host.nbytes(),
-                    device_memory.adopt(borrow(host, c10::kCPU), host.nbytes(), device_), &device_memory, true);
+                    device_memory.adopt(borrow(host, c10::kCPU), host.nbytes(), device_), &device_memory,
+                    true);
     storages_.add(storage, host);
     return storage;
   }
@@ -171,8 +173,8 @@ class Aliases {
       auto* from = static_cast<at::SparseCsrTensorImpl*>(source.unsafeGetTensorImpl());
       auto* to = static_cast<at::SparseCsrTensorImpl*>(target.unsafeGetTensorImpl());
       to->set_layout(source.layout());
-      to->set_member_tensors(move(from->compressed_indices()), move(from->plain_indices()), move(from->values()),
-                             source.sizes());
+      to->set_member_tensors(move(from->compressed_indices()), move(from->plain_indices()),
+                             move(from->values()), source.sizes());
     }
   }
 
@@ -203,10 +205,11 @@ class Aliases {
     }
     TORCH_CHECK_NOT_IMPLEMENTED(source.is_sparse() || source.key_set().has(DispatchKey::SparseCsr), kOwnLimit,
                                 "tensors of type ", source.toString(), " on a GPU");
-    Tensor result = source.is_sparse()
-                        ? at::detail::make_tensor<at::SparseTensorImpl>(keys(DispatchKey::Sparse), source.dtype())
-                        : at::detail::make_tensor<at::SparseCsrTensorImpl>(keys(DispatchKey::SparseCsr), device,
-                                                                           source.layout(), source.dtype());
+    Tensor result =
+        source.is_sparse()
+            ? at::detail::make_tensor<at::SparseTensorImpl>(keys(DispatchKey::Sparse), source.dtype())
+            : at::detail::make_tensor<at::SparseCsrTensorImpl>(keys(DispatchKey::SparseCsr), device,
+                                                               source.layout(), source.dtype());
     fill_sparse(result, source, move);
     return result;
   }

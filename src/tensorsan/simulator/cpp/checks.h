@@ -9,7 +9,16 @@
 namespace tensorsan {
 
 // The same as rules.Check and library.NativeRule.
-enum class Check : int32_t { kNone, kGenerated, kIterator, kIteratorWithScalar, kIndexing, kConvolution, kEachIndex, kFourier };
+enum class Check : int32_t {
+  kNone,
+  kGenerated,
+  kIterator,
+  kIteratorWithScalar,
+  kIndexing,
+  kConvolution,
+  kEachIndex,
+  kFourier
+};
 
 struct Rule {
   Check check;
@@ -21,9 +30,10 @@ struct Rule {
 inline bool is_in(uint64_t dtypes, c10::ScalarType dtype) { return dtypes >> static_cast<int>(dtype) & 1; }
 
 inline void check_dtype_exists(c10::ScalarType dtype) {
-  TORCH_CHECK_TYPE(machine.is_cuda() || (dtype != c10::kDouble && dtype != c10::kComplexDouble),
-                   "Cannot convert a MPS Tensor to float64 dtype as the MPS framework doesn't support float64. "
-                   "Please use float32 instead.");
+  TORCH_CHECK_TYPE(
+      machine.is_cuda() || (dtype != c10::kDouble && dtype != c10::kComplexDouble),
+      "Cannot convert a MPS Tensor to float64 dtype as the MPS framework doesn't support float64. "
+      "Please use float32 instead.");
 }
 
 class DeviceCheck {
@@ -77,8 +87,9 @@ class DeviceCheck {
   static bool is_host_scalar(const Tensor& tensor) { return tensor.is_cpu() && tensor.dim() == 0; }
 
   static void check_same(c10::Device common, c10::Device other) {
-    TORCH_CHECK(common == other, "Expected all tensors to be on the same device, but found at least two devices, ",
-                common, " and ", other, "!");
+    TORCH_CHECK(common == other,
+                "Expected all tensors to be on the same device, but found at least two devices, ", common,
+                " and ", other, "!");
   }
 
   template <class Visit>
@@ -119,7 +130,8 @@ class DeviceCheck {
     if (!common) return;
     int scalars = 0;
     for_each_checked(arguments, [&](const Operand& operand, const Tensor& tensor) {
-      if (!scalars_allowed || operand.written || !is_host_scalar(tensor)) return check_same(*common, tensor.device());
+      if (!scalars_allowed || operand.written || !is_host_scalar(tensor))
+        return check_same(*common, tensor.device());
       TORCH_CHECK(++scalars <= scalars_allowed, "Trying to pass too many CPU scalars to non-CPU kernel!");
     });
   }
@@ -128,7 +140,8 @@ class DeviceCheck {
     c10::Device indexed = arguments[0].toTensor().device();
     for_each_tensor(arguments[1], [&](const Tensor& index) {
       TORCH_CHECK(index.is_cpu() || index.device() == indexed,
-                  "indices should be either on cpu or on the same device as the indexed tensor (", indexed, ")");
+                  "indices should be either on cpu or on the same device as the indexed tensor (", indexed,
+                  ")");
     });
   }
 
@@ -136,8 +149,8 @@ class DeviceCheck {
     const Tensor& input = arguments[0].toTensor();
     for (auto [index, name] : {std::pair{1, "weight"}, std::pair{2, "bias"}}) {
       for_each_tensor(arguments[index], [&, name = name](const Tensor& other) {
-        TORCH_CHECK(input.options().type_equal(other.options()), "Input type (", input.toString(), ") and ", name,
-                    " type (", other.toString(), ") should be the same");
+        TORCH_CHECK(input.options().type_equal(other.options()), "Input type (", input.toString(), ") and ",
+                    name, " type (", other.toString(), ") should be the same");
       });
     }
   }
@@ -150,13 +163,16 @@ class DeviceCheck {
     for (int64_t& size : sizes) size = signal.size(size);
     if (arguments[3].isInt() && !sizes.empty()) sizes.back() = arguments[3].toInt();
     for (int64_t size : sizes) {
-      TORCH_CHECK((size & (size - 1)) == 0,
-                  "cuFFT only supports dimensions whose sizes are powers of two when computing in half precision, "
-                  "but got a signal size of", c10::IntArrayRef(sizes));
+      TORCH_CHECK(
+          (size & (size - 1)) == 0,
+          "cuFFT only supports dimensions whose sizes are powers of two when computing in half precision, "
+          "but got a signal size of",
+          c10::IntArrayRef(sizes));
     }
   }
 
-  // A foreach op may span devices, as long as the tensors at each index agree. All are checked before any changes.
+  // A foreach op may span devices, as long as the tensors at each index agree. All are checked before any
+  // changes.
   void check_each_index(Arguments arguments) const {
     if (!arguments[0].isList()) return;
     auto firsts = arguments[0].toListRef();
@@ -168,7 +184,8 @@ class DeviceCheck {
         if (!value.isTensor()) break;
         const Tensor &first = firsts[index].toTensor(), &other = value.toTensor();
         if (is_host_scalar(other) || (is_host_scalar(first) && !is_written(0))) continue;
-        first.is_cpu() ? check_same(other.device(), first.device()) : check_same(first.device(), other.device());
+        first.is_cpu() ? check_same(other.device(), first.device())
+                       : check_same(first.device(), other.device());
       }
     }
   }

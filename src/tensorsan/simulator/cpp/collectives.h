@@ -2,6 +2,9 @@
 #pragma once
 
 #if __has_include(<torch/csrc/distributed/c10d/Work.hpp>)
+#include <torch/library.h>
+
+#include <torch/csrc/distributed/c10d/Types.hpp>
 #include <torch/csrc/distributed/c10d/Work.hpp>
 #include <torch/csrc/distributed/c10d/reducer_timer.hpp>
 
@@ -51,8 +54,9 @@ class DeviceWork final : public c10d::Work {
 
   c10::intrusive_ptr<c10::ivalue::Future> getFuture() override {
     auto future = host_->getFuture();
-    return future->then([results = results_](c10::ivalue::Future& done) { return results->to_device(done.value()); },
-                        future->elementType());
+    return future->then(
+        [results = results_](c10::ivalue::Future& done) { return results->to_device(done.value()); },
+        future->elementType());
   }
 
  private:
@@ -60,8 +64,13 @@ class DeviceWork final : public c10d::Work {
   std::shared_ptr<Results> results_;
 };
 
-// DistributedDataParallel times its steps, with CUDA events unless it is given another way.
-inline void time_with_host_clock() {
+inline void prepare_collectives() {
+  // For nccl.py: in PyTorch 2.9, Python cannot read the ReduceOp that a kernel is given.
+  auto* library = new torch::Library(torch::Library::FRAGMENT, "tensorsan", std::nullopt, __FILE__, __LINE__);
+  library->def("is_average", [](const c10::intrusive_ptr<c10d::ReduceOp>& reduction) {
+    return reduction->op_ == c10d::ReduceOp::AVG;
+  });
+  // DistributedDataParallel times its steps, with CUDA events unless it is given another way.
   auto make = [](c10::Device) { return c10d::TimerRegistry()->Create(c10::kCPU, c10::Device(c10::kCPU)); };
   c10d::TimerRegistry()->Register(c10::kCUDA, make, c10::REGISTRY_PREFERRED);
 }
@@ -72,6 +81,6 @@ namespace tensorsan {
 struct DeviceWork {
   static void wrap(c10::IValue&, Aliases&&) {}
 };
-inline void time_with_host_clock() {}
+inline void prepare_collectives() {}
 }  // namespace tensorsan
 #endif

@@ -30,7 +30,8 @@ class Generator final : public c10::GeneratorImpl {
     auto* generator = static_cast<Generator*>(made);
     generator->is_default_ = true;
     generator->stream_ = Stream::kJoined;
-    defaults_.at(made->device().index()) = at::Generator(c10::intrusive_ptr<GeneratorImpl>::reclaim_copy(made));
+    defaults_.at(made->device().index()) =
+        at::Generator(c10::intrusive_ptr<GeneratorImpl>::reclaim_copy(made));
   }
 
   static const at::Generator& default_of(c10::DeviceIndex index) {
@@ -53,7 +54,9 @@ class Generator final : public c10::GeneratorImpl {
     return own_.current_seed();
   }
 
-  uint64_t current_seed() const override { return (stream_ == Stream::kJoined ? host() : own_).current_seed(); }
+  uint64_t current_seed() const override {
+    return (stream_ == Stream::kJoined ? host() : own_).current_seed();
+  }
   uint64_t get_offset() const override { return remember(state_of(engine())); }
   void set_offset(uint64_t offset) override { restore({current_seed(), offset}, ""); }
 
@@ -93,7 +96,8 @@ class Generator final : public c10::GeneratorImpl {
     return {static_cast<const char*>(state->data()), size_t(state->numel())};
   }
 
-  // The CPU's generator may be restored just after the device's, so the two are compared again at the first draw.
+  // The CPU's generator may be restored just after the device's, so the two are compared again at the first
+  // draw.
   bool is_joined() const {
     return stream_ == Stream::kJoined || (stream_ == Stream::kJustSet && state_of(host()) == state_of(own_));
   }

@@ -46,7 +46,9 @@ struct MpsHooks final : Hooks<at::MPSHooksInterface> {
   void deviceSynchronize() const override {}
   void emptyCache() const override {}
   void setMemoryFraction(double) const override {}
-  size_t getCurrentAllocatedMemory() const override { return kCapacity - device_memory.getMemoryInfo(0).first; }
+  size_t getCurrentAllocatedMemory() const override {
+    return kCapacity - device_memory.getMemoryInfo(0).first;
+  }
   size_t getDriverAllocatedMemory() const override { return getCurrentAllocatedMemory(); }
   size_t getRecommendedMaxMemory() const override { return kCapacity; }
   void profilerStartTrace(const std::string&, bool) const override {}

@@ -86,7 +86,8 @@ class Kernel final : public c10::OperatorKernel {
           call.device = tensor.device();
           call.dtype = tensor.scalar_type();
         }
-        if (tensor.is_floating_point() && tensor.scalar_type() != call.dtype) call.other_float = tensor.scalar_type();
+        if (tensor.is_floating_point() && tensor.scalar_type() != call.dtype)
+          call.other_float = tensor.scalar_type();
       });
     }
     call.leaves_device = asked && !machine.owns(*asked);
@@ -113,8 +114,8 @@ class Kernel final : public c10::OperatorKernel {
       check_dtype_exists(arguments[*dtype_].toScalarType());
     }
     if (is_in(refused_, call.dtype)) refuse_dtype(call.dtype);
-    TORCH_CHECK(!has_one_float_dtype_ || !call.other_float, "expected scalar type ", call.dtype, " but found ",
-                *call.other_float);
+    TORCH_CHECK(!has_one_float_dtype_ || !call.other_float, "expected scalar type ", call.dtype,
+                " but found ", *call.other_float);
     if (!warning_.empty() && !warned_.exchange(true)) TORCH_WARN(warning_);
     if (!machine.owns(call.device)) call.device = machine.resolve(machine.type);
   }
@@ -135,7 +136,8 @@ class Kernel final : public c10::OperatorKernel {
     }
     if (generator_) {
       c10::IValue& given = arguments[*generator_];
-      at::Generator generator = given.isNone() ? Generator::default_of(call.device.index()) : given.toGenerator();
+      at::Generator generator =
+          given.isNone() ? Generator::default_of(call.device.index()) : given.toGenerator();
       given = generator.get<Generator>()->engine_for_draw();
     }
   }
@@ -154,7 +156,8 @@ class Kernel final : public c10::OperatorKernel {
       run();
       return change_tensors(stack.back(), [](const Tensor& gradient) { return gradient.to(c10::kHalf); });
     }
-    if (is_in(widened_, call.dtype) && !call.other_float) return run_widened(op.schema(), stack, call.dtype, run);
+    if (is_in(widened_, call.dtype) && !call.other_float)
+      return run_widened(op.schema(), stack, call.dtype, run);
     if (!is_in(widened_if_missing_, call.dtype)) return run();
 
     Stack arguments(stack.begin() + base, stack.end());

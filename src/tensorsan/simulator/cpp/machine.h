@@ -61,7 +61,8 @@ class Machine {
     if (!is_cuda()) return {type, 0};
     if (!device.has_index()) return {type, current};
     if (device.index() >= count) {
-      throw_cuda_error(101, "invalid device ordinal\nGPU device may be out of range, do you have enough GPUs?");
+      throw_cuda_error(101,
+                       "invalid device ordinal\nGPU device may be out of range, do you have enough GPUs?");
     }
     return device;
   }

@@ -57,7 +57,8 @@ class DeviceMemory final : public c10::DeviceAllocator {
   // Takes over host memory and counts it, in CUDA's steps of 512 bytes.
   c10::DataPtr adopt(c10::DataPtr host, size_t size, c10::Device device) {
     void* bytes = host.get();
-    auto* block = new Block{std::move(host), bytes ? int64_t((size + 511) / 512 * 512) : 0, usage_[device.index()]};
+    auto* block =
+        new Block{std::move(host), bytes ? int64_t((size + 511) / 512 * 512) : 0, usage_[device.index()]};
     block->usage.bytes.add(block->size);
     block->usage.blocks.add(block->size > 0);
     return {bytes, block, [](void* owner) { delete static_cast<Block*>(owner); }, device};
@@ -74,7 +75,8 @@ class DeviceMemory final : public c10::DeviceAllocator {
 
   c10::CachingDeviceAllocator::DeviceStats getDeviceStats(c10::DeviceIndex index) override {
     c10::CachingDeviceAllocator::DeviceStats stats;
-    for (auto* of : {&stats.allocated_bytes, &stats.reserved_bytes, &stats.active_bytes, &stats.requested_bytes}) {
+    for (auto* of :
+         {&stats.allocated_bytes, &stats.reserved_bytes, &stats.active_bytes, &stats.requested_bytes}) {
       usage(index).bytes.copy_to((*of)[0]);
     }
     for (auto* of : {&stats.allocation, &stats.segment, &stats.active}) usage(index).blocks.copy_to((*of)[0]);
@@ -82,11 +84,13 @@ class DeviceMemory final : public c10::DeviceAllocator {
   }
 
   void resetPeakStats(c10::DeviceIndex index) override {
-    for (Counter* counter : {&usage(index).bytes, &usage(index).blocks}) counter->peak = counter->current.load();
+    for (Counter* counter : {&usage(index).bytes, &usage(index).blocks})
+      counter->peak = counter->current.load();
   }
 
   void resetAccumulatedStats(c10::DeviceIndex index) override {
-    for (Counter* counter : {&usage(index).bytes, &usage(index).blocks}) counter->added = counter->current.load();
+    for (Counter* counter : {&usage(index).bytes, &usage(index).blocks})
+      counter->added = counter->current.load();
   }
 
   // Not marked `override`: PyTorch 2.9 has no such method.
@@ -94,7 +98,9 @@ class DeviceMemory final : public c10::DeviceAllocator {
     return {std::max<int64_t>(kCapacity - usage(index).bytes.current, 0), kCapacity};
   }
 
-  void copy_data(void* to, const void* from, size_t size) const override { default_copy_data(to, from, size); }
+  void copy_data(void* to, const void* from, size_t size) const override {
+    default_copy_data(to, from, size);
+  }
   bool initialized() override { return true; }
   void emptyCache(c10::MempoolId_t) override {}
   void recordStream(const c10::DataPtr&, c10::Stream) override {}
@@ -134,7 +140,9 @@ class PinnedMemory final : public c10::Allocator {
     return addresses_.count(address);
   }
 
-  void copy_data(void* to, const void* from, size_t size) const override { default_copy_data(to, from, size); }
+  void copy_data(void* to, const void* from, size_t size) const override {
+    default_copy_data(to, from, size);
+  }
 
  private:
   std::unordered_set<const void*> addresses_;

@@ -14,7 +14,8 @@ namespace {
 
 using std::optional;
 
-c10::Device device_for_new_tensor(optional<c10::ScalarType> dtype, optional<c10::Device> device, optional<bool> pin) {
+c10::Device device_for_new_tensor(optional<c10::ScalarType> dtype, optional<c10::Device> device,
+                                  optional<bool> pin) {
   TORCH_CHECK(!pin.value_or(false), "Only dense CPU tensors can be pinned");
   check_dtype_exists(c10::dtype_or_default(dtype));
   return machine.resolve(device.value_or(machine.type));
@@ -30,8 +31,8 @@ Tensor empty(c10::IntArrayRef size, optional<c10::ScalarType> dtype, optional<c1
 Tensor empty_strided(c10::IntArrayRef size, c10::IntArrayRef strides, optional<c10::ScalarType> dtype,
                      optional<c10::Layout>, optional<c10::Device> device, optional<bool> pin) {
   c10::DeviceGuard guard(device_for_new_tensor(dtype, device, pin));
-  return at::detail::empty_strided_generic(size, strides, &device_memory, c10::DispatchKeySet(machine.dense_key),
-                                           c10::dtype_or_default(dtype));
+  return at::detail::empty_strided_generic(
+      size, strides, &device_memory, c10::DispatchKeySet(machine.dense_key), c10::dtype_or_default(dtype));
 }
 
 // Replacing kernels is the purpose here, so PyTorch's warning about it is dropped.
@@ -43,7 +44,8 @@ struct Silence final : c10::WarningHandler {
 void add_kernel(const c10::OperatorName& name, c10::DispatchKey key, torch::CppFunction kernel) {
   static auto& libraries = *new std::unordered_map<std::string, torch::Library>;
   std::string space = name.name.substr(0, name.name.find("::"));
-  auto [library, is_new] = libraries.try_emplace(space, torch::Library::IMPL, space, std::nullopt, __FILE__, __LINE__);
+  auto [library, is_new] =
+      libraries.try_emplace(space, torch::Library::IMPL, space, std::nullopt, __FILE__, __LINE__);
   Silence silence;
   library->second.impl(c10::toString(name).c_str(), torch::dispatch(key, std::move(kernel)));
 }
@@ -69,7 +71,7 @@ void install(bool is_cuda, int gpus) {
   c10::SetAllocator(machine.type, &device_memory, UINT8_MAX);
   if (is_cuda) {
     replace_hooks<CudaHooks>(at::detail::getCUDAHooks());
-    time_with_host_clock();
+    prepare_collectives();
     torch::profiler::impl::registerCUDAMethods(new Profiler);
   } else {
     replace_hooks<MpsHooks>(at::detail::getMPSHooks());
@@ -101,12 +103,14 @@ const char* tensorsan_install(bool is_cuda, int gpus) {
   return guarded([&] { install(is_cuda, gpus); });
 }
 
-const char* tensorsan_simulate(const char* name, const char* overload, int key, int host_key, const Rule* rule) {
+const char* tensorsan_simulate(const char* name, const char* overload, int key, int host_key,
+                               const Rule* rule) {
   return guarded([&] {
     auto op = c10::Dispatcher::singleton().findSchema({name, overload});
     if (!op) return;
     auto kernel = std::make_unique<Kernel>(*op, c10::DispatchKey(key), c10::DispatchKey(host_key), *rule);
-    add_kernel(op->operator_name(), c10::DispatchKey(key), torch::CppFunction::makeFromBoxedFunctor(std::move(kernel)));
+    add_kernel(op->operator_name(), c10::DispatchKey(key),
+               torch::CppFunction::makeFromBoxedFunctor(std::move(kernel)));
   });
 }
 
@@ -114,7 +118,8 @@ const char* tensorsan_simulate(const char* name, const char* overload, int key, 
 const char* tensorsan_back_with(c10::StorageImpl* device, c10::StorageImpl* host) {
   return guarded([&] {
     c10::Storage owner(c10::intrusive_ptr<c10::StorageImpl>::reclaim_copy(host));
-    device->set_data_ptr_noswap(device_memory.adopt(borrow(owner, c10::kCPU), owner.nbytes(), device->device()));
+    device->set_data_ptr_noswap(
+        device_memory.adopt(borrow(owner, c10::kCPU), owner.nbytes(), device->device()));
     device->set_nbytes(owner.nbytes());
   });
 }

@@ -14,7 +14,8 @@ inline c10::ScalarType wider_than(c10::ScalarType dtype) {
 }
 
 template <class Run>
-void run_widened(const c10::FunctionSchema& schema, torch::jit::Stack& stack, c10::ScalarType narrow, const Run& run) {
+void run_widened(const c10::FunctionSchema& schema, torch::jit::Stack& stack, c10::ScalarType narrow,
+                 const Run& run) {
   using at::Tensor;
   const c10::ScalarType wide = wider_than(narrow);
   const size_t base = stack.size() - schema.arguments().size();
@@ -39,7 +40,8 @@ void run_widened(const c10::FunctionSchema& schema, torch::jit::Stack& stack, c1
       }
       if (result.scalar_type() == wide) return result.to(narrow);
       // An FFT turns real into complex numbers, and back.
-      if (narrow == c10::kHalf && result.scalar_type() == c10::kComplexFloat) return result.to(c10::kComplexHalf);
+      if (narrow == c10::kHalf && result.scalar_type() == c10::kComplexFloat)
+        return result.to(c10::kComplexHalf);
       if (narrow == c10::kComplexHalf && result.scalar_type() == c10::kFloat) return result.to(c10::kHalf);
       return result;
     });
