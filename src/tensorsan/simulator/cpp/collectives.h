@@ -1,6 +1,28 @@
 // The handle of a collective that runs on host aliases. Its results are the device tensors.
 #pragma once
 
+// Declared here, so that the build needs no Python headers.
+extern "C" {
+int PyGILState_Check();
+struct _ts* PyEval_SaveThread();
+void PyEval_RestoreThread(struct _ts*);
+}
+
+namespace tensorsan {
+
+// Gloo's threads take the GIL to free tensors, while they hold the lock that a new collective waits for.
+class WithoutGil {
+ public:
+  ~WithoutGil() {
+    if (thread_) PyEval_RestoreThread(thread_);
+  }
+
+ private:
+  struct _ts* thread_ = PyGILState_Check() ? PyEval_SaveThread() : nullptr;
+};
+
+}  // namespace tensorsan
+
 #if __has_include(<torch/csrc/distributed/c10d/Work.hpp>)
 #include <torch/library.h>
 

@@ -50,6 +50,7 @@ class Kernel final : public c10::OperatorKernel {
     Aliases aliases(call.device);
     move_to_host(call, aliases, stack->data() + base, count);
     if (collective_) {
+      WithoutGil released;
       collective_->callBoxed(op, keys, stack);
     } else {
       run_on_host(call, op, *stack, base);
