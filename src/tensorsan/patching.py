@@ -1,11 +1,13 @@
-"""Changes to other libraries that can be undone, and that do not show in tracebacks."""
+"""Work inside the program unnoticed: changes that can be undone, and that show in no traceback."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
 from typing import Any
 
+PACKAGE = os.path.dirname(os.path.abspath(__file__)) + os.sep
 _ABSENT = object()
 
 
@@ -33,3 +35,29 @@ def hide_own_frame(error: BaseException) -> None:
     """Call in a wrapper's handler, before a bare `raise`, to keep the wrapper out of the traceback."""
     if error.__traceback__ is not None:
         error.__traceback__ = error.__traceback__.tb_next
+
+
+def pass_on_interruption(error: BaseException) -> None:
+    """Call before swallowing an error: one from the program's signal handler, such as a timeout, goes on."""
+    entry = error.__traceback__
+    while entry is not None and entry.tb_next is not None:
+        caller, entry = entry.tb_frame, entry.tb_next
+        if not entry.tb_frame.f_code.co_filename.startswith(PACKAGE):
+            # A handler is given the frame that it interrupted.
+            for value in list(entry.tb_frame.f_locals.values()):
+                if value is caller or (type(value) is tuple and value and value[-1] is caller):
+                    raise error
+
+
+@contextlib.contextmanager
+def quiet_compiler() -> Iterator[None]:
+    """For parsing a source again. `catch_warnings` would make warnings that show once show again."""
+    import warnings
+
+    filters: Any = warnings.filters
+    rules = [("ignore", None, kind, None, 0) for kind in (SyntaxWarning, DeprecationWarning)]
+    filters[:0] = rules
+    try:
+        yield
+    finally:
+        filters[:] = [rule for rule in filters if rule is not rules[0] and rule is not rules[1]]

@@ -1,21 +1,23 @@
-"""Tools that read bytecode must not meet the probes in it."""
+"""Tools that read or step through bytecode must not meet the probes in it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any
 
 from tensorsan.origins import plan
-from tensorsan.origins.probes import ENTRY_POINTS, Probe
+from tensorsan.origins.probes import ENTRY_POINTS, Probe, Site
 from tensorsan.origins.sources import codes_in
 from tensorsan.origins.tracker import Tracker
-from tensorsan.patching import Patches
+from tensorsan.patching import Patches, hide_own_frame
 
 
 def original_of(code: CodeType, tracker: Tracker) -> CodeType:
     """The code that Python would have compiled in place of `code`."""
-    source = tracker.sources.get(code.co_filename)
+    # Its own probes know which version of a reloaded module it comes from.
+    sites = (value for part in codes_in(code) for value in part.co_consts if type(value) is Site)
+    source = next((site.source for site in sites), None)
     if source is None or source.original is None:
         return code
 
@@ -23,10 +25,56 @@ def original_of(code: CodeType, tracker: Tracker) -> CodeType:
         return one.co_name, one.co_firstlineno, one.co_varnames[: one.co_argcount], one.co_freevars
 
     twins = [twin for twin in codes_in(source.original) if outline(twin) == outline(code)]
-    if len(twins) > 1 and hasattr(code, "co_positions"):  # Lambdas on one line.
-        positions = set(code.co_positions())
-        twins = [twin for twin in twins if sum(p not in positions for p in twin.co_positions()) == 0]
-    return twins[0] if len(twins) == 1 else code
+    if len(twins) > 1:  # Lambdas on one line. The first branch of the right one is the twin's code.
+        steps = _steps_of(code)
+        twins = [twin for twin in twins if _steps_of(twin) in steps]
+        return max(twins, key=lambda twin: len(twin.co_code), default=code)
+    return twins[0] if twins else code
+
+
+def _steps_of(code: CodeType) -> str:
+    import dis
+
+    return "".join(
+        f"{step.opname} {'' if type(step.argval) is CodeType else step.argrepr};"
+        for step in dis.get_instructions(code)
+        if step.opname not in _FRAMING and step.opcode not in (*dis.hasjrel, *dis.hasjabs)
+    )
+
+
+_FRAMING = ("RESUME", "RETURN_VALUE", "COPY_FREE_VARS", "MAKE_CELL", "EXTENDED_ARG", "NOP")
+
+
+def hide_from_marshal(marshal: Any, tracker: Tracker, patches: Patches) -> None:
+    """Keras saves a Lambda layer's code this way."""
+    for name in ("dump", "dumps"):
+        patches.set(marshal, name, _writing_originals(getattr(marshal, name), tracker))
+
+
+def _writing_originals(write: Callable[..., Any], tracker: Tracker) -> Callable[..., Any]:
+    def dumps(value: object, /, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            value = original_of(value, tracker) if type(value) is CodeType else value
+            return write(value, *arguments, **keywords)
+        except BaseException as error:
+            hide_own_frame(error)
+            raise
+
+    return dumps
+
+
+def hide_from_debugger(bdb: Any, tracker: Tracker, patches: Patches) -> None:
+    """`step` goes to the program's next line, not into a probe."""
+    dispatch = bdb.Bdb.dispatch_call
+    probes = Site.see.__code__.co_filename
+
+    def dispatch_call(debugger: Any, frame: FrameType, argument: object) -> Any:
+        caller: FrameType | None = frame
+        while caller is not None and caller.f_code.co_filename != probes:
+            caller = caller.f_back
+        return dispatch(debugger, frame, argument) if caller is None else None
+
+    patches.set(bdb.Bdb, "dispatch_call", dispatch_call)
 
 
 def hide_from_numba(bytecode: Any, tracker: Tracker, patches: Patches) -> None:

@@ -14,70 +14,20 @@ Node = TypeVar("Node", bound=ast.AST)
 Copies = tuple[Any, Any]  # for a drowsy statement, and for one that is awake
 
 LONGEST_DISPLAY = 64
-_DTYPE_CALLS = frozenset(
-    [
-        "float",
-        "double",
-        "half",
-        "bfloat16",
-        "long",
-        "int",
-        "short",
-        "byte",
-        "bool",
-        "char",
-        "cfloat",
-        "cdouble",
-        "astype",
-        "type",
-        "type_as",
-        "cast",
-        "float16",
-        "float32",
-        "float64",
-        "int8",
-        "int16",
-        "int32",
-        "int64",
-        "uint8",
-        "FloatTensor",
-        "DoubleTensor",
-        "HalfTensor",
-        "BFloat16Tensor",
-        "LongTensor",
-        "IntTensor",
-        "ShortTensor",
-        "ByteTensor",
-        "BoolTensor",
-    ]
-)
+_DTYPE_CALLS = frozenset((
+    "float", "double", "half", "bfloat16", "long", "int", "short", "byte", "bool", "char", "cfloat",
+    "cdouble", "astype", "type", "type_as", "cast", "float16", "float32", "float64", "int8", "int16",
+    "int32", "int64", "uint8", "FloatTensor", "DoubleTensor", "HalfTensor", "BFloat16Tensor", "LongTensor",
+    "IntTensor", "ShortTensor", "ByteTensor", "BoolTensor",
+))  # fmt: skip
 _DTYPE_WORDS = ("float", "double", "half", "bfloat", "long", "int", "uint", "bool", "complex", "dtype")
 _COLLECTING_CALLS = frozenset(("append", "appendleft", "extend", "add", "put", "push"))
 _SYMBOLS = {
-    "Add": "+",
-    "Sub": "-",
-    "Mult": "*",
-    "MatMult": "@",
-    "Div": "/",
-    "FloorDiv": "//",
-    "Mod": "%",
-    "Pow": "**",
-    "LShift": "<<",
-    "RShift": ">>",
-    "BitOr": "|",
-    "BitXor": "^",
-    "BitAnd": "&",
-    "Invert": "~",
-    "USub": "-",
-    "UAdd": "+",
-    "Not": "not",
-    "Eq": "==",
-    "NotEq": "!=",
-    "Lt": "<",
-    "LtE": "<=",
-    "Gt": ">",
+    "Add": "+", "Sub": "-", "Mult": "*", "MatMult": "@", "Div": "/", "FloorDiv": "//", "Mod": "%",
+    "Pow": "**", "LShift": "<<", "RShift": ">>", "BitOr": "|", "BitXor": "^", "BitAnd": "&", "Invert": "~",
+    "USub": "-", "UAdd": "+", "Not": "not", "Eq": "==", "NotEq": "!=", "Lt": "<", "LtE": "<=", "Gt": ">",
     "GtE": ">=",
-}
+}  # fmt: skip
 
 
 def at(node: Node, anchor: ast.AST) -> Node:

@@ -4,42 +4,21 @@ from __future__ import annotations
 
 import os
 import sys
-import sysconfig
 from collections.abc import Callable, Iterable, Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any
 
 from tensorsan.origins.tracker import Tracker, describe_failure
-from tensorsan.patching import Patches, hide_own_frame
+from tensorsan.patching import PACKAGE, Patches, hide_own_frame, pass_on_interruption
 
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 _INSTALL_FOLDERS = {"site-packages", "dist-packages"}
 # Libraries even when they are installed from a checkout, unless they are included by name.
-_FRAMEWORKS = frozenset(
-    [
-        "torch",
-        "torchvision",
-        "torchaudio",
-        "torchgen",
-        "functorch",
-        "numpy",
-        "scipy",
-        "pandas",
-        "sklearn",
-        "tensorflow",
-        "keras",
-        "jax",
-        "jaxlib",
-        "chainer",
-        "torch_geometric",
-        "transformers",
-        "accelerate",
-        "lightning",
-        "pytorch_lightning",
-        "numba",
-    ]
-)
+_FRAMEWORKS = frozenset((
+    "torch", "torchvision", "torchaudio", "torchgen", "functorch", "numpy", "scipy", "pandas", "sklearn",
+    "tensorflow", "keras", "jax", "jaxlib", "chainer", "torch_geometric", "transformers", "accelerate",
+    "lightning", "pytorch_lightning", "numba",
+))  # fmt: skip
 
 
 class UserCode:
@@ -48,10 +27,11 @@ class UserCode:
     def __init__(self, include: Iterable[str] = ()) -> None:
         self._include = tuple(include)
         self._library = os.path.realpath(os.path.dirname(os.__file__)) + os.sep
-        self._scripts = os.path.realpath(sysconfig.get_path("scripts")) + os.sep
+        self._scripts = os.path.realpath(os.path.dirname(sys.executable)) + os.sep
+        self._folders: dict[str, str] = {}
 
     def holds(self, path: str, module: str = "") -> bool:
-        if path.startswith(_PACKAGE):
+        if path.startswith(PACKAGE):
             return False
         if any(module == name or module.startswith(name + ".") for name in self._include):
             return True
@@ -60,7 +40,10 @@ class UserCode:
         package = module.partition(".")[0]
         if package in _FRAMEWORKS and f"{os.sep}{package}{os.sep}" in path:
             return False
-        return not os.path.realpath(path).startswith((self._library, self._scripts))
+        folder = os.path.dirname(path)
+        if folder not in self._folders or not os.path.isabs(folder):
+            self._folders[folder] = os.path.realpath(folder) + os.sep
+        return not self._folders[folder].startswith(self._library) and self._folders[folder] != self._scripts
 
 
 def rewrite_imports(tracker: Tracker, user_code: UserCode, patches: Patches) -> None:
@@ -91,6 +74,7 @@ class AfterImport:
     def __init__(self, notify: Callable[[str], None]) -> None:
         self._notify = notify
         self._actions: dict[str, list[tuple[str, Callable[[Any], None]]]] = {}
+        self._sought: set[str] = set()
 
     def add(self, module: str, purpose: str, action: Callable[[Any], None]) -> None:
         """`purpose` names what is off if the action fails, as when a release has moved a private name."""
@@ -104,8 +88,14 @@ class AfterImport:
     ) -> ModuleSpec | None:
         if name not in self._actions:
             return None
-        finders = [finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec")]
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
+        if name in self._sought:  # Another finder of this kind is asking the rest in its turn.
+            return None
+        self._sought.add(name)
+        try:
+            finders = [one for one in sys.meta_path if one is not self and hasattr(one, "find_spec")]
+            spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
+        finally:
+            self._sought.discard(name)
         loader: Any = spec.loader if spec else None
         if not isinstance(loader, type) and hasattr(loader, "exec_module") and hasattr(loader, "__dict__"):
             self._follow(name, loader)
@@ -130,4 +120,5 @@ class AfterImport:
         try:
             action(module)
         except Exception as error:
+            pass_on_interruption(error)
             self._notify(f"{purpose} is off: {describe_failure(error)}")

@@ -42,40 +42,11 @@ PLACEHOLDER = "\0tensorsan:"
 ASLEEP = "isspace"
 
 # Attributes that one sort of array has and the others lack. Their receivers are always checked.
-TENSOR_ATTRIBUTES = frozenset(
-    [
-        "to",
-        "cpu",
-        "cuda",
-        "numpy",
-        "detach",
-        "float",
-        "double",
-        "half",
-        "long",
-        "int",
-        "bool",
-        "item",
-        "unsqueeze",
-        "permute",
-        "dim",
-        "clone",
-        "contiguous",
-        "backward",
-        "requires_grad_",
-        "type_as",
-        "numel",
-        "expand",
-        "softmax",
-        "sigmoid",
-        "abs",
-        "to_cpu",
-        "to_gpu",
-        "astype",
-        "copy",
-        "resize",
-    ]
-)
+TENSOR_ATTRIBUTES = frozenset((
+    "to", "cpu", "cuda", "numpy", "detach", "float", "double", "half", "long", "int", "bool", "item",
+    "unsqueeze", "permute", "dim", "clone", "contiguous", "backward", "requires_grad_", "type_as", "numel",
+    "expand", "softmax", "sigmoid", "abs", "to_cpu", "to_gpu", "astype", "copy", "resize",
+))  # fmt: skip
 
 
 class Spec(NamedTuple):

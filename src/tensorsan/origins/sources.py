@@ -17,6 +17,7 @@ from tensorsan.origins import plan
 from tensorsan.origins.marks import MADE, born
 from tensorsan.origins.probes import Guard, Site, Statement
 from tensorsan.origins.values import facts_of, is_device_name
+from tensorsan.patching import quiet_compiler
 
 if TYPE_CHECKING:
     import ast
@@ -32,6 +33,7 @@ class Source:
         self.path = path
         self.shown_path, self.label = shown_path or path, label  # a notebook and "cell 3"
         self.original: CodeType | None = None
+        self.probed: dict[tuple[bytes, str], CodeType] = {}  # by text and variant
         self.guards: list[Guard] = []
         self.sites: list[Site] = []
         self.bindings: dict[tuple[int, str], list[Site]] = {}
@@ -41,9 +43,13 @@ class Source:
 
     def line(self, number: int) -> str:
         if self._lines is None:
-            import importlib.util
+            import io
+            import tokenize
 
-            text = self._text if isinstance(self._text, str) else importlib.util.decode_source(self._text)
+            text = self._text
+            if isinstance(text, bytes):
+                encoding = tokenize.detect_encoding(io.BytesIO(text).readline)[0]
+                text = io.TextIOWrapper(io.BytesIO(text), encoding, errors="replace").read()
             self._lines = text.split("\n")
         return self._lines[number - 1].rstrip("\r") if 0 < number <= len(self._lines) else ""
 
@@ -147,13 +153,10 @@ def compile_tree(
     finish: Callable[[ast.Module], CodeType] | None = None,
 ) -> tuple[CodeType, plan.Plan]:
     """Rewrite and compile `tree`. `finish` is another tool's rewriting and compiling, done after ours."""
-    import warnings
-
     from tensorsan.origins.rewrite import rewrite
 
     layout = rewrite(tree, asserts=asserts)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Compiling the original has shown them.
+    with quiet_compiler():  # Compiling the original has shown its warnings.
         return finish(tree) if finish else compile(tree, path, "exec", dont_inherit=True), layout
 
 
@@ -165,9 +168,16 @@ class CodeCache:
         self._folder: str | None = None
         self._salt = b""
 
-    def compiled(self, data: bytes, path: str) -> tuple[CodeType, plan.Plan]:
-        entry = self._entry(path)
-        key = hashlib.sha256(self._salt + data).digest()
+    def compiled(
+        self,
+        data: bytes,
+        path: str,
+        finish: Callable[[ast.Module], CodeType] | None = None,
+        variant: str = "",
+    ) -> tuple[CodeType, plan.Plan]:
+        name = os.fsencode(f"{sys.version}\0{sys.flags.optimize}\0{variant}\0{path}\0")
+        entry = self._entry(name)
+        key = hashlib.sha256(self._salt + name + data).digest()
         with contextlib.suppress(OSError, ValueError, EOFError, TypeError), open(entry, "rb") as file:
             stored = file.read()
             if stored[:32] == hashlib.sha256(key + stored[32:]).digest():
@@ -175,12 +185,10 @@ class CodeCache:
                 return code, plan.Plan(*layout)
 
         import ast
-        import warnings
 
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with quiet_compiler():
             tree = ast.parse(data, path)
-        code, layout = compile_tree(tree, path)
+        code, layout = compile_tree(tree, path, finish=finish)
         if entry:
             body = marshal.dumps((code, tuple(layout)))
             try:
@@ -189,18 +197,18 @@ class CodeCache:
                 self._do_without(error)
         return code, layout
 
-    def _entry(self, path: str) -> str:
+    def _entry(self, name: bytes) -> str:
         if self._folder is None:
             here = os.path.dirname(__file__)
-            stamps = [os.stat(os.path.join(here, f"{name}.py"))[6:9:2] for name in _REWRITER_MODULES]
-            self._salt = repr((sys.version, sys.flags.optimize, sys._xoptions, stamps)).encode()
+            stamps = [os.stat(os.path.join(here, f"{module}.py")) for module in _REWRITER_MODULES]
+            self._salt = repr((sys._xoptions, [(s.st_size, s.st_mtime_ns) for s in stamps])).encode()
             try:
                 self._folder = cache.private_folder("code")
             except OSError as error:
                 self._do_without(error)
         if not self._folder:
             return ""
-        return os.path.join(self._folder, hashlib.sha256(os.fsencode(sys.version + path)).hexdigest()[:32])
+        return os.path.join(self._folder, hashlib.sha256(name).hexdigest()[:32])
 
     def _do_without(self, error: OSError) -> None:
         self._folder = ""

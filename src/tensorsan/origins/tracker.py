@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import _thread
 import itertools
 import weakref
 from collections.abc import Callable
 from types import CodeType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tensorsan.arrays import adapter_for
 from tensorsan.origins import plan, values
@@ -15,6 +16,14 @@ from tensorsan.origins.marks import Mark
 from tensorsan.origins.probes import RUNS_AFTER_NEWS, Site, Statement
 from tensorsan.origins.sources import LARGEST_SOURCE, CodeCache, Source
 from tensorsan.origins.tags import Tags
+from tensorsan.patching import pass_on_interruption
+
+if TYPE_CHECKING:
+    import ast
+
+MOST_RACES = 100
+# These refuse an array that has a weak reference.
+_EXCLUSIVE_CALLS = ("resize", "swap_tensors")
 
 # Types whose `dtype` is cheap to read and runs none of the user's code.
 _PLAIN_ARRAYS = {
@@ -55,11 +64,27 @@ class Tracker:
         self.is_on = True
         self.news = 0  # counts wakes, for those who back off without a statement
         self._drowsy: list[Statement] = []
+        self._holding: set[Site] = set()
+        self._races_left = MOST_RACES
         self._clock = itertools.count(1).__next__
         self._cache = CodeCache(notify)
 
-    def instrument(self, original: CodeType, data: bytes, path: str) -> CodeType:
-        """The probed twin of a module's code; or the original, with a notice, if there can be none."""
+    def instrument(
+        self,
+        original: CodeType,
+        data: bytes,
+        path: str,
+        *,
+        finish: Callable[[ast.Module], CodeType] | None = None,
+        variant: str = "",
+    ) -> CodeType:
+        """The probed twin of a module's code; or the original, with a notice, if there can be none.
+
+        `finish` is another tool's rewriting and compiling, which `variant` names for the cache.
+        """
+        source = self.sources.get(path)
+        if source is not None and (data, variant) in source.probed:
+            return source.probed[data, variant]  # A script that is also imported, or a reload.
         source = self.sources[path] = Source(path, data)
         source.original = original
         if not self.is_on:
@@ -68,10 +93,12 @@ class Tracker:
             if len(data) > LARGEST_SOURCE:
                 reason = f"it is larger than {LARGEST_SOURCE // 1_000_000} MB"
             else:
-                return source.bind(*self._cache.compiled(data, path), self)
+                code = source.bind(*self._cache.compiled(data, path, finish, variant), self)
+                return source.probed.setdefault((data, variant), code)
         except (RecursionError, MemoryError):
             reason = "it is nested too deeply"
         except Exception as error:
+            pass_on_interruption(error)
             reason = f"tensorsan failed on it ({error!r})"
         self.notify(f"origins in {path} are not followed: {reason}")
         return original
@@ -112,8 +139,6 @@ class Tracker:
                 self.returned = site
             if site.parent is not None and site.parent.form in _OPERATIONS:
                 self._hand_to_parent(site, site.parent, value)
-            if site.role == plan.RECEIVER and site.parent is not None and site.parent.name == "resize":
-                self._release(site, value)
         except RecursionError:
             pass
         except Exception as error:
@@ -127,8 +152,9 @@ class Tracker:
         try:
             if site.role == plan.RECEIVER:
                 value = self._as_receiver(site, value)
-                if site.parent is not None and site.parent.name == "resize":
-                    self._release(site, value)
+                if site.parent is not None and site.parent.name == "resize" and values.sort_of(value):
+                    self.tags.remove(value)
+                    site.statement.wake()
             elif values.sort_of(value) == values.ARRAY and _signature(value) not in (site.watched or ()):
                 self.wake()
                 # Its operands went unseen, and what they last were says nothing of this value.
@@ -147,10 +173,10 @@ class Tracker:
         if sort or type(value) is str:
             calls_code = site.form in (plan.CALL, plan.SUBSCRIPT, plan.TARGET, plan.OPERATOR)
             marks = self.lineage.mark(site, value, sort, self.returned if calls_code else None)
-        if site.memory is not None and any(m.traits.dtype and m.traits not in site.memory for m in marks[:1]):
-            if _signature(value) not in (site.watched or ()) and site.flags & plan.WATCHED:
-                self.wake()
-                site.statement.wake(RUNS_AFTER_NEWS)
+        is_new = marks and site.memory and marks[0].traits.dtype and marks[0].traits not in site.memory
+        if is_new and site.flags & plan.WATCHED and _signature(value) not in (site.watched or ()):
+            self.wake()
+            site.statement.wake(RUNS_AFTER_NEWS)
         site.remember(marks)
         site.time, site.identity = self._clock(), id(value)
         if site.flags & plan.WATCHED:
@@ -190,17 +216,29 @@ class Tracker:
         assert site.parent is not None
         if site.flags & plan.WATCHED:
             for observer in self.observers:
-                value = observer.receiver(site.parent, value)
+                try:
+                    value = observer.receiver(site.parent, value)
+                except RecursionError:
+                    pass
+                except Exception as error:
+                    self._drop(observer, error)
         return value
 
-    def _release(self, site: Site, value: Any) -> None:
-        """`ndarray.resize` refuses an array that has a weak reference."""
-        site.held = None
-        self.tags.remove(value)
+    def _release(self, call: Site, operands: dict[str, Any]) -> None:
+        """Drop every weak reference of ours to the arrays that `call` is about to resize or swap."""
+        arrays = [value for value in operands.values() if values.sort_of(value) == values.ARRAY]
+        if arrays:
+            call.statement.wake()  # Its arguments may tag the array again at any run.
+            while self._holding:
+                self._holding.pop().held = None
+        for array in arrays:
+            self.tags.remove(array)
 
     def _hand_to_parent(self, site: Site, parent: Site, value: Any) -> None:
         if not site.flags & plan.LAST:
             site.held = _hold(value, site.sort)
+            if site.sort == values.ARRAY:
+                self._holding.add(site)
             return
         operands = {}
         for operand in parent.operands:
@@ -212,6 +250,8 @@ class Tracker:
         operands[site.role] = value
         self.lineage.before_operation(parent, operands.get(plan.RECEIVER, operands.get(plan.BASE)))
         self._tell("before", parent, operands)
+        if parent.name in _EXCLUSIVE_CALLS:
+            self._release(parent, operands)
         self.returned = None
 
     def _tell(self, event: str, site: Site, news: Any) -> None:
@@ -221,12 +261,25 @@ class Tracker:
             except RecursionError:
                 pass
             except Exception as error:
-                self.observers = [other for other in self.observers if other is not observer]
-                self.notify(
-                    f"the check {type(observer).__name__} is off after an error of its own: {error!r}"
-                )
+                self._drop(observer, error)
+
+    def _drop(self, observer: Observer, error: Exception) -> None:
+        if not self._is_excused(error):
+            self.observers = [other for other in self.observers if other is not observer]
+            name = type(observer).__name__
+            self.notify(f"the check {name} is off after an error of its own: {describe_failure(error)}")
+
+    def _is_excused(self, error: Exception) -> bool:
+        """Probes take no lock, which could deadlock the program, so two threads can trip each other up."""
+        pass_on_interruption(error)
+        self._races_left -= 1
+        return (
+            _thread._count() > 0 and self._races_left >= 0 and isinstance(error, RuntimeError | LookupError)
+        )
 
     def _fail(self, error: Exception) -> None:
+        if self._is_excused(error):
+            return
         self.switch_off()
         self.notify(f"origins are no longer followed, after an error in tensorsan: {describe_failure(error)}")
 
@@ -254,7 +307,8 @@ def _signature(value: Any) -> tuple[int, object]:
     adapter = adapter_for(value)
     try:
         return id(type(value)), adapter.dtype(value) if adapter and adapter.framework != "pandas" else ""
-    except Exception:
+    except Exception as error:
+        pass_on_interruption(error)
         return id(type(value)), ""
 
 

@@ -9,13 +9,17 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from typing import IO, Any
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator, Sequence
+    from typing import IO, Any
 
 GRACE_SECONDS = 3  # between asking a program that has run out of time to end, and killing it
+WITNESS_SECONDS = 0.5  # within which the witness and we get the same signal, even on a busy machine
 _RELAYED = [
     getattr(signal, name)
-    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
+    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGXCPU")
     if hasattr(signal, name)
 ]
 
@@ -27,25 +31,30 @@ def supervise(
     timeout: float | None = None,
     folder: str | None = None,
     output: IO[Any] | int | None = None,
+    meanwhile: Callable[[], None] | None = None,
 ) -> tuple[int, bool]:
     """Run `python *arguments`. Returns its exit code, negative for a signal, and whether time ran out.
 
-    With `output`, the program writes both its streams there and reads no input.
+    With `output`, the program writes both its streams there and reads no input. `meanwhile` is called
+    once the program has started.
     """
     options = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
     options = [word for option in options for word in _ISOLATING.get(option, [option])]
-    if getattr(sys.stdout, "write_through", False):
+    # A program that is ended from outside would lose what it has printed but not flushed.
+    if timeout is not None or getattr(sys.stdout, "write_through", False):
         options.append("-u")
     streams: dict[str, Any] = (
         {} if output is None else {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
     )
-    relay = _Relay()
+    relay, started = _Relay(), time.monotonic()
     with relay.installed():
         command = [sys.executable, *options, *arguments]
         program = subprocess.Popen(command, env=environment, cwd=folder, close_fds=False, **streams)
         relay.follow(program)
+        if meanwhile is not None:
+            meanwhile()
         try:
-            return program.wait(timeout), False
+            return program.wait(None if timeout is None else started + timeout - time.monotonic()), False
         except subprocess.TimeoutExpired:
             _end(program)
             return 0, True
@@ -108,6 +117,7 @@ class _Relay:
         self._program: subprocess.Popen[bytes] | None = None
         self._early: list[int] = []
         self._witness = 0
+        self._last_heard: dict[int, float] = {}  # by signal
         self._heard = self._lifeline = -1
 
     @contextlib.contextmanager
@@ -143,7 +153,9 @@ class _Relay:
         if self._witness == 0:
             try:
                 for number in _RELAYED:
-                    signal.signal(number, lambda number, _: os.write(tell, bytes([number])))
+                    signal.signal(
+                        number, lambda number, _: os.write(tell, b"%3d %20f" % (number, time.time()))
+                    )
                 for descriptor in (0, 1, 2, self._lifeline):
                     with contextlib.suppress(OSError):
                         os.close(descriptor)
@@ -157,10 +169,22 @@ class _Relay:
     def _on_signal(self, number: int, _: object) -> None:
         if self._program is None:
             self._early.append(number)
-        elif (not hasattr(os, "fork") or not self._was_heard()) and sys.platform != "win32":
+        elif sys.platform != "win32" and not self._reached(self._program, number):
             self._program.send_signal(number)
 
-    def _was_heard(self) -> bool:
-        return bool(
-            self._witness and select.select([self._heard], [], [], 0.2)[0] and os.read(self._heard, 1)
-        )
+    def _reached(self, program: subprocess.Popen[bytes], number: int) -> bool:
+        """Whether the signal went to our whole process group, and the program is in it."""
+        now = time.time()
+        while self._witness:
+            # Signals that come in a burst merge, so the witness may have told of more than we got.
+            is_heard = self._last_heard.get(number, 0) > now - WITNESS_SECONDS
+            if not select.select([self._heard], [], [], 0 if is_heard else WITNESS_SECONDS)[0]:
+                break
+            if not (news := os.read(self._heard, 24).split()):
+                break
+            self._last_heard[int(news[0])] = float(news[1])
+        try:
+            is_member = os.getpgid(program.pid) == os.getpgrp()
+        except OSError:
+            return True  # It has ended.
+        return is_member and self._last_heard.get(number, 0) > now - WITNESS_SECONDS

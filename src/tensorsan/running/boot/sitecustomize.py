@@ -23,6 +23,7 @@ def _start():  # type: () -> None
 
 
 def _watch(package):  # type: (str) -> None
+    loaded_by_python = set(sys.modules)
     # Loaded by path: the process may belong to another environment, whose sys.path must stay its own.
     from importlib.machinery import PathFinder
     from importlib.util import module_from_spec
@@ -31,7 +32,14 @@ def _watch(package):  # type: (str) -> None
     if spec and spec.loader:
         sys.modules["tensorsan"] = module_from_spec(spec)
         spec.loader.exec_module(sys.modules["tensorsan"])
-        __import__("tensorsan.running.watched", fromlist=["start"]).start()
+        from tensorsan.running.imports import OwnImports
+
+        imports = OwnImports(loaded_by_python)
+        imports.serve(package)
+        imports.serve(os.path.join(package, "running"))
+        from tensorsan.running import watched
+
+        watched.start(imports)
 
 
 _start()
