@@ -1,0 +1,1 @@
+"""Candidate edits for each finding, and their check by running the program again."""

@@ -1,0 +1,126 @@
+"""The candidate fixes for a finding, the best first."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from tensorsan import kinds
+from tensorsan.findings import Finding
+from tensorsan.fixes.edits import Candidate, applied, candidate, touches_expectation
+from tensorsan.fixes.problem import Problem
+from tensorsan.fixes.rules import bad_devices, containers, dtypes, modules, moves, operations
+from tensorsan.fixes.source import Project, SourceError
+from tensorsan.fixes.spelling import missing_imports
+
+Rule = Callable[[Problem], Iterator[Candidate]]
+
+# The edits at the cause. They come before the general ones of the finding's kind.
+BY_CAUSE: dict[str, tuple[Rule, ...]] = {
+    "dropped-conversion": (operations.assign_result,),
+    "plain-attribute": (modules.register_buffer, modules.register_container),
+    "layers-in-container": (modules.register_container, modules.move_model),
+    "layer-in-forward": (modules.build_in_init, modules.move_model),
+    "integer-data": (dtypes.missing_step,),
+    "model-dtype": (dtypes.model_dtype,),
+    "autocast-result": (dtypes.at_strike,),
+    "autocast-backward": (operations.custom_function,),
+    "autocast-banned": (operations.loss_on_logits,),
+    "bool-arithmetic": (operations.invert_mask,),
+    "unsupported-dtype": (operations.wider_product, dtypes.for_one_operation),
+    "numpy-lacks-dtype": (dtypes.at_strike,),
+    "device-lacks-dtype": (operations.cast_before_move, operations.own_dtype),
+    "device-lacks-chosen-dtype": (operations.cast_before_move, operations.own_dtype),
+    "narrow-target": (operations.skip_counters, dtypes.at_origin, operations.out_of_place),
+    "object-array": (dtypes.at_origin, operations.numeric_table),
+    "batch-not-moved": (moves.each_batch,),
+    "structure-not-moved": (moves.write_through, moves.whole_structure, moves.each_batch),
+    "factory-without-device": (moves.on_factory,),
+    "model-not-moved": (modules.move_first, modules.move_model, modules.register_container),
+    "optimizer-state": (modules.move_first,),
+    "moved-to-cpu": (moves.keep_on_device,),
+    "wrong-gpu": (moves.same_gpu,),
+    "generator-device": (moves.generator,),
+    "host-read": (moves.to_host,),
+    "needs-cpu": (moves.to_host, moves.load_in_place),
+    "pinned-gpu-tensor": (bad_devices.no_pinning, bad_devices.move_in_loop),
+    "negative-device": (bad_devices.own_device,),
+    "missing-gpu": (bad_devices.existing_device,),
+    "no-gpu": (bad_devices.existing_device,),
+    "forked-worker": (bad_devices.move_in_loop, bad_devices.no_workers),
+    "needs-grad": (containers.detach,),
+    "not-json": (containers.plain_numbers,),
+}
+BY_KIND: dict[str, tuple[Rule, ...]] = {
+    kinds.DTYPE_MISMATCH: (dtypes.best_places, dtypes.scaled_pixels, dtypes.other_side),
+    kinds.DEVICE_MISMATCH: (
+        moves.write_through,
+        modules.move_first,
+        moves.on_factory,
+        moves.once,
+        moves.after_device_is_chosen,
+        moves.each_batch,
+        moves.at_strike,
+        moves.load_in_place,
+        moves.later,
+        modules.move_model,
+    ),
+    kinds.WRONG_CONTAINER: (
+        containers.undo_conversion,
+        containers.force_array,
+        containers.at_origin,
+        containers.use_as_it_is,
+        containers.on_the_way,
+        containers.at_strike,
+        operations.drop_statement,
+    ),
+    kinds.DISCARDED_CONVERSION: (operations.assign_result,),
+}
+# For these the general rules would convert the wrong way.
+_NO_GENERAL_RULES = (
+    "autocast-banned",
+    "generator-device",
+    "host-read",
+    "model-dtype",
+    "needs-cpu",
+    "needs-grad",
+    "not-json",
+    "optimizer-state",
+    "pinned-gpu-tensor",
+)
+
+
+def candidates(
+    finding: Finding, project: Project, on_error: Callable[[Exception], None] | None = None
+) -> Iterator[Candidate]:
+    """Each parses, differs from those before it, and leaves asserts alone.
+
+    A rule that fails on unforeseen source is passed over if there is an `on_error` to tell.
+    """
+    problem = Problem(finding, project)
+    general = () if finding.cause in _NO_GENERAL_RULES else BY_KIND.get(finding.kind, ())
+    seen = set()
+    for rule in dict.fromkeys((*BY_CAUSE.get(finding.cause, ()), *general)) if problem.documents else ():
+        try:
+            for proposal in rule(problem):
+                whole = candidate(proposal.title, proposal.edits, missing_imports(proposal.edits))
+                if (result := _result(whole)) and result not in seen:
+                    seen.add(result)
+                    yield whole
+        except Exception as error:
+            if on_error is None:
+                raise
+            on_error(error)
+
+
+def _result(proposal: Candidate) -> frozenset[tuple[str, bytes]]:
+    """The files that a usable candidate changes; empty for any other."""
+    if any(map(touches_expectation, proposal.edits)):
+        return frozenset()
+    before = {edit.document.path: edit.document.text for edit in proposal.edits}
+    try:
+        documents = [one for one in applied(proposal.edits) if one.text != before[one.path]]
+        for document in documents:
+            document.check()
+        return frozenset((document.path, document.data) for document in documents)
+    except (ValueError, SourceError):
+        return frozenset()

@@ -1,0 +1,181 @@
+"""A finding, with its locations turned into nodes of the source."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from tensorsan.findings import Finding, Operand, Step
+from tensorsan.fixes import scopes
+from tensorsan.fixes.source import Document, Project
+from tensorsan.fixes.spelling import family_of
+from tensorsan.fixes.syntax import MAPPINGS, SEQUENCES, Node
+
+_LONGEST_CHAIN = 12
+
+
+@dataclass(frozen=True)
+class Spot:
+    """A place where a value can be converted, and what the value is there."""
+
+    node: Node
+    container: str
+    dtype: str
+
+    @property
+    def family(self) -> str:
+        return family_of(self.container)
+
+    @property
+    def is_single(self) -> bool:
+        """False for a loop, an assignment's target, and an expression that gives a collection of arrays."""
+        node, parent = self.node, self.node.parent
+        if not node.is_expression or parent is None or parent.kind in ("AssignTarget", "Param"):
+            return False
+        if parent.kind == "Assign" and parent.targets[0].kind in ("Tuple", "List"):
+            return False
+        if parent.get("target") is node or (parent.kind == "Arg" and parent.raw.star):
+            return False
+        return self.family == "python" or node.kind not in (*SEQUENCES, *MAPPINGS)
+
+
+class Problem:
+    def __init__(self, finding: Finding, project: Project) -> None:
+        self.finding, self.project = finding, project
+        blank = Operand("", "")
+        self.offending, self.other = (*finding.operands, blank, blank)[:2]
+        self.have, self.want = self.offending.dtype, finding.wanted.dtype
+        self.strike = project.node(finding.at)
+        self.origin = project.node(finding.origin)
+
+    def swapped(self) -> Problem:
+        """The same clash, with the other operand taken as the offending one."""
+        wanted = replace(self.finding.wanted, dtype=self.have, device=self.offending.device)
+        origin = self.other.trail[0].at if self.other.trail else None
+        changed = replace(self.finding, operands=(self.other, self.offending), wanted=wanted, origin=origin)
+        return Problem(changed, self.project)
+
+    def related(self, role: str) -> Node | None:
+        return self.project.node(self.finding.related.get(role))
+
+    @cached_property
+    def stack(self) -> list[Node]:
+        return list(filter(None, map(self.project.node, (self.finding.at, *self.finding.callers))))
+
+    @cached_property
+    def documents(self) -> list[Document]:
+        """The files that the finding mentions."""
+        finding = self.finding
+        places = [finding.at, *finding.callers, *(step.at for step in self.offending.trail)]
+        places += [*finding.related.values(), *filter(None, [finding.origin])]
+        return list(dict.fromkeys(filter(None, map(self.project.document, places))))
+
+    def everywhere(self, *kinds: str) -> Iterator[Node]:
+        for document in self.documents:
+            yield from document.root.walk(*kinds)
+
+    def spots(self, steps: tuple[Step, ...]) -> list[Spot]:
+        found = [(self.project.node(step.at), step) for step in steps]
+        return [Spot(node, step.container, step.dtype) for node, step in found if node]
+
+    @cached_property
+    def trail(self) -> list[Spot]:
+        """Oldest first."""
+        return self.spots(self.offending.trail)
+
+    @cached_property
+    def origins(self) -> list[Spot]:
+        first = self.offending.trail[:1] if self.offending.origin_known else ()
+        return self.spots((*first, *self.offending.other_origins))
+
+    @cached_property
+    def operand(self) -> Spot | None:
+        """The offending value where it strikes."""
+        node = self.project.node(self.offending.at) or self._likely_operand()
+        parent = node.parent if node else None
+        if parent and parent.kind == "Subscript" and parent.parent and parent.parent.get("target") is parent:
+            node = parent if parent.receiver is node else node
+        return Spot(node, self.offending.container, self.have) if node else None
+
+    def _likely_operand(self) -> Node | None:
+        if self.strike is None or not self.finding.operands:
+            return None
+        operands = [node for node in self.strike.operands if node is not self.other_node]
+        traced = {spot.node for spot in self.trail}
+        reached = [node for node in operands if traced.intersection(self.flow(node))]
+        if self.strike.kind == "Call" and self.finding.kind != "wrong-container":
+            operands = [node for node in operands if node is not self.strike.receiver] or operands
+        return next(iter(reached or operands), None)
+
+    @cached_property
+    def other_node(self) -> Node | None:
+        return self.project.node(self.other.at)
+
+    @cached_property
+    def aliases(self) -> list[Spot]:
+        """The expressions that hand the offending value to the strike unchanged, nearest first."""
+        operand = self.operand
+        return [replace(operand, node=node) for node in self.upstream(operand.node)] if operand else []
+
+    def upstream(self, node: Node) -> list[Node]:
+        chain = [node]
+        while len(chain) < _LONGEST_CHAIN and (source := self._source_of(chain[-1])) and source not in chain:
+            chain.append(source)
+        return chain
+
+    def flow(self, node: Node) -> list[Node]:
+        """As `upstream`, but also through methods, attributes and indexing. A loop's variable ends it."""
+        chain = [node]
+        while len(chain) < 2 * _LONGEST_CHAIN:
+            last = chain[-1]
+            source = self._source_of(last) or last.receiver
+            if source is None or source in chain or source.document.is_module(source):
+                break
+            chain.append(source)
+        return chain
+
+    def _source_of(self, node: Node) -> Node | None:
+        if node.kind == "Call":
+            returned = scopes.returned_by(node)
+            return returned[0] if len(returned) == 1 else None
+        if node.kind == "Attribute" and node["value"].text == "self":
+            leaf = next(iter(scopes.attribute_bindings(node, node.name)), None)
+        else:
+            leaf = scopes.binding(node.text, node) if node.kind == "Name" else None
+        if leaf is None or leaf.kind != "Param":
+            return scopes.bound_value(leaf) if leaf else None
+        call = self.caller_of(leaf.scope)
+        return scopes.argument_for(leaf, call) if call else None
+
+    def caller_of(self, function: Node) -> Node | None:
+        for inner, outer in zip(self.stack, self.stack[1:], strict=False):
+            if inner.scope is function and scopes.can_call(outer, function):
+                return outer
+        calls = scopes.calls_of(function)
+        return calls[0] if len(calls) == 1 else None
+
+    def loop_variable(self, node: Node) -> Node | None:
+        """The variable of a `for` statement from which this value is taken."""
+        for link in self.flow(node):
+            leaf = scopes.binding(link.text, link) if link.kind == "Name" else None
+            if leaf and scopes.binder_of(leaf).kind == "For":
+                return leaf
+        return None
+
+    def collected(self) -> list[Node]:
+        """What is put into the list that holds the offending values."""
+        found = []
+        for spot in self.aliases:
+            node = spot.node
+            if node.kind in ("List", "Tuple"):
+                found += node.elements
+            elif node.kind in ("ListComp", "GeneratorExp"):
+                found.append(node["elt"])
+            elif node.is_path or node.kind == "Subscript":
+                within = node.enclosing("ClassDef") if node.root.name == "self" else node.scope
+                calls = [
+                    call for call in (within or node.scope).walk("Call") if call.calls("append", "extend")
+                ]
+                found += [c.arguments[0] for c in calls if c.receiver and c.receiver.text == node.text]
+        return list(dict.fromkeys(found))

@@ -1,0 +1,262 @@
+"""Put a tensor, a batch or a structure on the device where it is used."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+
+from tensorsan.fixes import scopes
+from tensorsan.fixes.casts import MAKERS
+from tensorsan.fixes.devices import device_at, given_to, is_move
+from tensorsan.fixes.edits import (
+    HOLE,
+    Candidate,
+    Edit,
+    candidate,
+    insert_after,
+    insert_before,
+    remove_item,
+    replace,
+    set_keyword,
+    unwrap,
+    wrap,
+)
+from tensorsan.fixes.problem import Problem, Spot
+from tensorsan.fixes.syntax import Node
+
+_RANDOM = ("rand", "randn", "randint", "randperm", "normal")
+_FACTORIES = (*MAKERS, *_RANDOM, "tensor", "as_tensor", "tril_indices", "triu_indices", "sparse_coo_tensor")
+_NO_TENSOR = re.compile(r"_+|i|idx|index|step|(\w+_)?(paths?|names?|texts?|idx|lengths?|lens)")
+
+
+def move(node: Node, device: str) -> Edit:
+    if node.calls("cuda", "cpu") and node.receiver:
+        return Edit(node.document, node["func"]["attr"].start, node.end, f"to({device})")
+    given = given_to(node)
+    if given and (is_move(node) or "device" in node.keywords):
+        return replace(given, device)
+    return wrap(node, f"{HOLE}.to({device})")
+
+
+def _is_factory(node: Node) -> bool:
+    is_torch = node.document.qualified(node).startswith("torch.") or node.name.startswith("new_")
+    return node.calls(*_FACTORIES) and is_torch
+
+
+def on_factory(problem: Problem) -> Iterator[Candidate]:
+    factories = [spot.node for spot in problem.origins if _is_factory(spot.node)]
+    factories = [
+        node for node in factories if not scopes.in_dataset(node) and "generator" not in node.keywords
+    ]
+    if problem.finding.cause != "factory-without-device":
+        # Data that is drawn once keeps its values only if it is drawn where it was.
+        factories = [node for node in factories if node.name not in _RANDOM]
+    devices = [device_at(problem, node, from_tensor=node.scope.kind != "Module") for node in factories]
+    for choice in list(zip(*devices, strict=False))[:3]:
+        edits = [set_keyword(node, "device", device) for node, device in zip(factories, choice, strict=True)]
+        yield candidate(f"create it where it is needed, with device={choice[0]}", edits)
+
+
+def _moving(problem: Problem, spots: Iterable[Spot], title: str) -> Iterator[Candidate]:
+    usable = [spot.node for spot in spots if spot.is_single and spot.family == "torch"]
+    choices = [(node, device_at(problem, node)) for node in usable if not scopes.in_dataset(node)]
+    for rank in range(2):
+        for node, devices in choices:
+            yield from (candidate(title, move(node, device)) for device in devices[rank : rank + 1])
+
+
+def _whole(spot: Spot) -> Spot:
+    """`torch.zeros(3).long()` for `torch.zeros(3)`: a move reads best at the end of a chain."""
+    node = spot.node
+    while (call := node.applied) and call.name in ("float", "long", "bool", "unsqueeze", "view", "reshape"):
+        node = call
+    return Spot(node, spot.container, spot.dtype)
+
+
+def once(problem: Problem) -> Iterator[Candidate]:
+    first = [_whole(spot) for spot in problem.trail if spot.family == "torch"][:1]
+    handed = [spot for spot in reversed(problem.aliases[1:])]
+    title = "move it to the device once, before it is used"
+    # A function that also serves the CPU is better left alone than made to read a global.
+    spots = sorted([*first, *handed], key=lambda spot: not _is_running(problem, spot.node))
+    yield from list(_moving(problem, spots, title))[:3]
+
+
+def _is_running(problem: Problem, node: Node) -> bool:
+    return any(frame.scope is node.scope for frame in problem.stack)
+
+
+def at_strike(problem: Problem) -> Iterator[Candidate]:
+    operand = problem.operand
+    if operand and operand.is_single:
+        for device in device_at(problem, operand.node, from_tensor=True)[:2]:
+            yield candidate("move it to the device where it is used", move(operand.node, device))
+
+
+def later(problem: Problem) -> Iterator[Candidate]:
+    yield from _moving(problem, problem.trail[1:], "move it to the device on its way")
+
+
+def each_batch(problem: Problem) -> Iterator[Candidate]:
+    variable = problem.loop_variable(problem.operand.node) if problem.operand else None
+    loop = problem.related("batch") or (scopes.binder_of(variable) if variable else None)
+    if loop is None or loop.kind != "For" or not loop.body:
+        return
+    title = "move each batch to the device at the top of the loop"
+    for device in device_at(problem, loop.body[0])[:2]:
+        yield from (candidate(title, edit) for edit in batch_moves(loop, device, variable))
+
+
+def batch_moves(loop: Node, device: str, offending: Node | None = None) -> Iterator[Edit]:
+    variables, first = scopes.leaves(loop["target"]), loop.body[0]
+    variables = variables[1:] if loop["iter"].calls("enumerate") else variables
+    inner = first.children[0]
+    if len(variables) == 1 and inner.kind == "Assign" and inner["value"].text == variables[0].text:
+        if unpacked := [leaf for leaf in inner.targets[0].elements if _needs_move(leaf)]:
+            yield insert_after(first, _moves_line(unpacked, device))
+    if len(variables) == 1:
+        yield from (insert_before(first, line) for line in structure_moves(variables[0], device))
+        return
+    chosen = [leaf for leaf in variables if leaf is offending or _needs_move(leaf)]
+    for names in (chosen, [offending] if offending in variables and offending else []):
+        if names:
+            yield insert_before(first, _moves_line(names, device))
+
+
+def _needs_move(leaf: Node) -> bool:
+    uses = [use for use in scopes.uses(leaf) if leaf.start < use.start]
+    is_moved = any((call := use.applied) and (is_move(call) or call.calls("numpy", "tolist")) for use in uses)
+    return bool(uses) and not is_moved and not _NO_TENSOR.fullmatch(leaf.text)
+
+
+def _moves_line(names: list[Node], device: str) -> str:
+    texts = [name.text for name in names]
+    return f"{', '.join(texts)} = {', '.join(f'{text}.to({device})' for text in texts)}"
+
+
+def structure_moves(leaf: Node, device: str) -> list[str]:
+    """Lines that move what a name holds, ranked by how the name is used."""
+    name = leaf.name if leaf.kind == "Param" else leaf.text
+    whole = f"{name} = {name}.to({device})"
+    mapping = f"{name} = {{key: value.to({device}) for key, value in {name}.items()}}"
+    sequence = f"{name} = [part.to({device}) for part in {name}]"
+    readers = [use.parent for use in scopes.uses(leaf) if use.parent]
+    texts = " ".join(("**" if getattr(one.raw, "star", "") == "**" else "") + one.text for one in readers)
+    if re.search(rf"{re.escape(name)}(\[[\"']|\.items\b)|\*\*", texts):
+        return [mapping, whole]
+    if re.search(rf"{re.escape(name)}\[\d\]|\*{re.escape(name)}|, \w+ = {re.escape(name)}\b", texts):
+        return [sequence, whole]
+    return [whole, mapping]
+
+
+def whole_structure(problem: Problem) -> Iterator[Candidate]:
+    node = problem.related("structure")
+    title = "move the whole structure once, and keep the result"
+    if node is None or not node.is_expression:
+        return
+    leaf = next(iter(node.parent.targets), None) if node.parent else None
+    following = _following(node.statement)
+    for device in device_at(problem, node)[:1]:
+        lines = structure_moves(leaf, device) if leaf else []
+        if lines and "items()" in lines[0] and not re.search("(?i)tokenizer|processor", node.text):
+            yield candidate(title, insert_after(node, lines[0]))
+        yield candidate(title, move(node, device))
+        yield from (candidate(title, insert_after(node, line)) for line in lines if not line.endswith(")"))
+    # The device may be chosen only after the structure is built.
+    for statement in following if leaf and not device_at(problem, node) else ():
+        if leaf and (devices := device_at(problem, statement)):
+            for line in structure_moves(leaf, devices[0]):
+                yield candidate(title, insert_before(statement, line))
+            break
+
+
+def _following(statement: Node) -> list[Node]:
+    siblings = statement.parent.all("body") if statement.parent else []
+    return [one for one in siblings if one.start > statement.start]
+
+
+def after_device_is_chosen(problem: Problem) -> Iterator[Candidate]:
+    """A value that is made before the program has a device is moved just after the model is."""
+    moved = problem.related("model-moved")
+    for spot in reversed(problem.aliases[1:]) if moved else ():
+        target = next(iter(spot.node.parent.targets), None) if spot.node.parent else None
+        if moved and target and target.kind == "Name" and moved.statement in _following(target.statement):
+            for device in device_at(problem, next(iter(_following(moved.statement)), moved))[:1]:
+                line = f"{target.text} = {target.text}.to({device})"
+                yield candidate("move it to the device once, with the model", insert_after(moved, line))
+
+
+def write_through(problem: Problem) -> Iterator[Candidate]:
+    """PyG's `x_dict` is built anew at each reading, so what is stored in it is lost."""
+    edits = []
+    for statement in problem.everywhere("Assign"):
+        target = statement.targets[0]
+        view = target.receiver if target.kind == "Subscript" else None
+        if view and view.kind == "Attribute" and view.name.endswith("_dict") and is_move(statement["value"]):
+            stored = f"{view['value'].text}[{target.operands[-1].text}].{view.name.removesuffix('_dict')}"
+            edits.append(replace(statement, statement.text.replace(target.text, stored)))
+    if edits and any("torch_geometric" in document.text for document in problem.documents):
+        yield candidate("store it in the graph itself; a *_dict of the graph is only a copy", edits)
+
+
+def keep_on_device(problem: Problem) -> Iterator[Candidate]:
+    origin, other = problem.origin, problem.other_node
+    if other and not re.search("weight|bias", problem.other.name):
+        yield candidate("bring the other to the CPU too", wrap(other, f"{HOLE}.cpu()"))
+    if origin and origin.calls("cpu") and origin.receiver:
+        yield candidate("leave it on the device until it has been used", unwrap(origin, origin.receiver))
+
+
+def same_gpu(problem: Problem) -> Iterator[Candidate]:
+    origin = problem.origin
+    if origin is None or not (is_move(origin) or "device" in origin.keywords):
+        return
+    choice, title = origin.parent, "take the device from the tensor that it meets"
+    is_choice = choice and choice.kind == "IfExp" and origin.receiver
+    if choice and is_choice and origin.receiver and choice["orelse"].text == origin.receiver.text:
+        for device in device_at(problem, choice, from_tensor=True)[:2]:
+            yield candidate(title, replace(choice, f"{origin.receiver.atom}.to({device})"))
+    for device in device_at(problem, origin, from_tensor=True)[:2]:
+        yield candidate(title, move(origin, device))
+
+
+def generator(problem: Problem) -> Iterator[Candidate]:
+    nodes = [link for spot in (*problem.trail, *problem.aliases) for link in spot.node.chain]
+    given = problem.strike.keywords.get("generator") if problem.strike else None
+    nodes += problem.flow(given) if given else []
+    made = [node for node in nodes if node.calls("Generator")]
+    for call in (made or [node for node in problem.everywhere("Call") if node.calls("Generator")])[:1]:
+        given = next(iter([*call.arguments, *call.keywords.values()]), None)
+        if given and problem.finding.wanted.device == "cpu":
+            yield candidate("create the generator on the CPU, where it is used", remove_item(given))
+        for device in device_at(problem, call)[:2]:
+            edit = replace(given, device) if given else set_keyword(call, "device", device)
+            yield candidate("create the generator on the device that it serves", edit)
+    if problem.strike and (device_node := problem.strike.keywords.get("device")):
+        document, end = problem.strike.document, problem.strike.end
+        moved = Edit(document, end, end, f".to({device_node.text})")
+        yield candidate("draw on the generator's CPU, and move the result", remove_item(device_node), moved)
+
+
+def to_host(problem: Problem) -> Iterator[Candidate]:
+    operand, is_read = problem.operand, problem.finding.cause == "host-read"
+    if parts := problem.collected():
+        method = "item()" if problem.offending.shape == () else "detach().cpu()"
+        yield candidate(f"collect it with .{method}", [wrap(node, f"{HOLE}.{method}") for node in parts])
+    spots = [*problem.aliases, *reversed(problem.trail)]
+    if problem.finding.also_at and operand:
+        spots = [*problem.aliases[1:2], *spots]  # One copy then serves each reader.
+    title = (
+        "copy it to the host first, with .cpu()" if is_read else "call .cpu() on it: it belongs on the CPU"
+    )
+    for spot in spots:
+        if spot.is_single and is_move(spot.node) and spot.node.receiver and not spot.node.applied:
+            yield candidate("leave it on the CPU", unwrap(spot.node, spot.node.receiver))
+        elif spot.is_single:
+            yield candidate(title, wrap(spot.node, f"{HOLE}.cpu()"))
+
+
+def load_in_place(problem: Problem) -> Iterator[Candidate]:
+    for node in [spot.node for spot in problem.trail[:1] if spot.node.calls("load")]:
+        for device in ['"cpu"'] if problem.finding.wanted.device == "cpu" else device_at(problem, node)[:1]:
+            yield candidate("load it onto the device that uses it", set_keyword(node, "map_location", device))
