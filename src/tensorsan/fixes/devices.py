@@ -39,7 +39,8 @@ def _named(problem: Problem, at: Node) -> Iterator[str]:
     moves = [problem.related("model-moved"), problem.strike]
     moves += [spot.node for spot in problem.spots(problem.other.trail[:1])]
     given = [node for move in moves if move and (node := given_to(move)) and node.kind not in STRINGS]
-    texts = [node.text for node in given if node.is_path and node.root.name != "self"]
+    given = [node for node in given if node.is_path and node.root.name != "self"]
+    texts = [node.text for node in given if node.kind == "Name" or scopes.means_the_same(node, at)]
     texts += [node.name for node in at.document.root.walk("Name") if _DEVICE_NAME.fullmatch(node.name)]
     reachable = [text for text in dict.fromkeys(texts) if scopes.in_reach(text, at)]
     local = [text for text in reachable if (leaf := scopes.binding(text, at)) and leaf.scope is at.scope]
@@ -85,7 +86,7 @@ def _of_models(problem: Problem, at: Node) -> Iterator[str]:
     owner, move = at.enclosing("ClassDef"), problem.related("model-moved")
     if owner and at.scope.name != "__init__" and any("Module" in base.text for base in owner.all("bases")):
         yield "next(self.parameters()).device"
-    names = [call["func"] for call in problem.stack if call.kind == "Call" and call["func"].is_path]
+    names = [call["func"] for call in problem.stack if call.kind == "Call" and call["func"].kind == "Name"]
     names = [node for node in names if not scopes.definition(node.parent or node)]
     names += [link for link in move.chain[1:] if link.is_path][:1] if move else []
     names += move.parent.targets if move and move.parent else []

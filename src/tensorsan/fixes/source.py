@@ -7,6 +7,8 @@ import bisect
 import io
 import os
 import re
+import tempfile
+import time
 import tokenize
 import warnings
 from collections.abc import Iterable, Mapping
@@ -18,6 +20,7 @@ from tensorsan.fixes.syntax import Node, tree_of
 LARGEST_SOURCE = 1_000_000  # bytes
 DEEPEST_NESTING = 120  # libcst's parser and visitors recurse
 _INSTALL_FOLDERS = {"site-packages", "dist-packages"}
+_CLOCK_SLACK = 0.01  # seconds
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
@@ -141,15 +144,18 @@ class Document:
 class Project:
     """The files under a patch. Each is read from disk once, when it is first asked for."""
 
-    def __init__(self, folder: str, *, largest: int = LARGEST_SOURCE) -> None:
+    def __init__(
+        self, folder: str, *, largest: int = LARGEST_SOURCE, older_than: float | None = None
+    ) -> None:
+        """`older_than` is when the program was first run: a file written since may not be what ran."""
         self.folder = os.path.realpath(folder)
         self.originals: dict[str, Document] = {}
         self.patched: dict[str, Document] = {}
         self.refusals: dict[str, str] = {}  # why a file cannot be edited, by path
-        self._largest = largest
+        self._largest, self._older_than = largest, older_than
 
     def with_documents(self, documents: Iterable[Document]) -> Project:
-        project = Project(self.folder, largest=self._largest)
+        project = Project(self.folder, largest=self._largest, older_than=self._older_than)
         project.originals, project.refusals = self.originals, self.refusals
         project.patched = {**self.patched, **{document.path: document for document in documents}}
         return project
@@ -163,12 +169,21 @@ class Project:
             return None
         try:
             if path not in self.originals:
-                self.originals[path] = _cell(path, at) if at.cell else Document.read(path, self._largest)
+                self.originals[path] = _cell(path, at) if at.cell else self._read(path)
             document = self.patched.get(path, self.originals[path])
             return document if document.root else None
         except SourceError as error:
             self.refusals[path] = str(error)
             return None
+
+    def _read(self, path: str) -> Document:
+        document = Document.read(path, self._largest)
+        # Libraries such as PyG write modules of their own to the temporary folder.
+        if os.path.dirname(path) == os.path.realpath(tempfile.gettempdir()) != self.folder:
+            raise SourceError("it is a temporary file")
+        if self._older_than and self._older_than + _CLOCK_SLACK < os.path.getmtime(path) <= time.time():
+            raise SourceError("it was written while the program ran")
+        return document
 
     def node(self, at: Location | None) -> Node | None:
         document = self.document(at) if at else None

@@ -30,6 +30,13 @@ def _sources(problem: Problem) -> list[Node]:
     strike = problem.strike
     given = [*strike.arguments, *strike.keywords.values()] if strike else []
     nodes = [*filter(None, [problem.origin]), *(link for node in given for link in problem.upstream(node))]
+    # A setting: a field, a default, or a command-line option, known here only by its name.
+    for name in {node.name for node in nodes if node.kind in ("Attribute", "Name")}:
+        for node in problem.everywhere("Assign", "AnnAssign", "Param", "Call"):
+            if node.calls("add_argument") and f"_{name}" in node.text.replace("-", "_"):
+                nodes += filter(None, [node.keywords.get("default")])
+            elif name in (one.name for one in node.targets or [node]) and node.kind != "Call":
+                nodes += filter(None, [node.get("value") or node.get("default")])
     return list(dict.fromkeys(inner for node in nodes for inner in node.walk() if inner.is_expression))
 
 

@@ -11,7 +11,7 @@ from tensorsan.fixes.casts import MAKERS, cast, conversions, dtype_argument, is_
 from tensorsan.fixes.edits import HOLE, Candidate, candidate, insert_before, set_keyword, wrap
 from tensorsan.fixes.problem import Problem, Spot
 from tensorsan.fixes.spelling import dtype_text
-from tensorsan.fixes.syntax import Node
+from tensorsan.fixes.syntax import NUMBERS, Node
 
 _HALVES = ("float16", "bfloat16")
 _HOST = ("numpy", "pandas", "python")
@@ -34,7 +34,7 @@ def like(problem: Problem, at: Node) -> Node | None:
 
 def _converting(problem: Problem, spots: Iterable[Spot], title: str) -> Iterator[Candidate]:
     want = wanted(problem)
-    for spot in spots:
+    for spot in (spot for spot in spots if spot.node.kind not in NUMBERS or spot.family == "python"):
         is_same_family = spot.family == problem.other.container.partition(".")[0]
         model = like(problem, spot.node) if is_same_family else None
         for edits in conversions(spot, want, model) if spot.dtype != want else ():
@@ -205,6 +205,8 @@ def model_dtype(problem: Problem) -> Iterator[Candidate]:
     built = [
         node for node in (problem.related("model-built"), problem.origin) if node and node.kind == "Call"
     ]
+    if category(want) != category(problem.have):
+        built.reverse()  # One weight is to be complex, not all.
     for node in dict.fromkeys(built):
         spot = Spot(node, "torch.Tensor", problem.have)
         title = f"give the model {want} weights where it is built or loaded"

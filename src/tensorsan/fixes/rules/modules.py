@@ -103,7 +103,8 @@ def move_model(problem: Problem) -> Iterator[Candidate]:
     for call in problem.stack[:3]:
         if call.kind == "Call" and not call.document.is_module(call["func"]):
             for model in filter(None, (call["func"], call.receiver)):
-                nodes += [node for node in reversed(problem.upstream(model)[1:]) if not is_move(node)]
+                chain = problem.upstream(model)[1:]
+                nodes += reversed(chain) if not any(map(is_move, chain)) else []
     nodes += [problem.origin] if problem.origin and problem.origin.kind == "Call" else []
     title = "move this module to the device too, before it is used"
     for node in dict.fromkeys(filter(None, nodes)):
@@ -119,7 +120,7 @@ def move_model(problem: Problem) -> Iterator[Candidate]:
 def move_first(problem: Problem) -> Iterator[Candidate]:
     """What is copied from a model before its move stays behind."""
     is_optimizer = problem.finding.cause == "optimizer-state"
-    if not is_optimizer and not (problem.origin and _COPIES.search(problem.origin.text)):
+    if not is_optimizer and not any(_COPIES.search(spot.node.text) for spot in problem.trail):
         return
     title = "move the model first, before anything is made from its weights"
     moved = problem.related("model-moved")

@@ -150,7 +150,7 @@ def structure_moves(leaf: Node, device: str) -> list[str]:
 
 
 def whole_structure(problem: Problem) -> Iterator[Candidate]:
-    node = problem.related("structure")
+    node = problem.related("structure") or _structure_of(problem)
     title = "move the whole structure once, and keep the result"
     if node is None or not node.is_expression:
         return
@@ -168,6 +168,14 @@ def whole_structure(problem: Problem) -> Iterator[Candidate]:
             for line in structure_moves(leaf, devices[0]):
                 yield candidate(title, insert_before(statement, line))
             break
+
+
+def _structure_of(problem: Problem) -> Node | None:
+    """What was assigned to the variable from which the offending tensor is read."""
+    part = next((spot.node for spot in problem.aliases if spot.node.kind in ("Attribute", "Subscript")), None)
+    chain = problem.upstream(part.root) if part else []
+    assigned = [node for node in chain[1:] if node.parent and node.parent.kind == "Assign"]
+    return next(iter(assigned), None)
 
 
 def _following(statement: Node) -> list[Node]:

@@ -1,0 +1,127 @@
+"""Make a process read patched sources in place of the user's files, which stay as they are.
+
+A trial copies this file to its own folder as `sitecustomize.py`, and puts that folder on PYTHONPATH. So the
+program keeps its paths, its `__file__` and its data files, and the processes that it starts do likewise.
+"""
+
+from __future__ import annotations
+
+import builtins
+import io
+import os
+import sys
+from importlib.machinery import SourceFileLoader
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+INDEX = "index"  # the real paths, with a NUL between them; each one's stand-in is named by its position
+SEEN = "seen"  # a line for each thing that the witness saw
+WITNESS = "__tensorsan_witness__"
+ALWAYS_CHECKED = 1000  # values for each dtype and process; after those, one in CHECKED_ONE_IN
+CHECKED_ONE_IN = 16
+
+
+class Overlay:
+    def __init__(self, folder: str) -> None:
+        self._folder, self._open = folder, builtins.open
+        with open(os.path.join(folder, INDEX), "rb") as file:
+            paths = [os.fsdecode(path) for path in file.read().split(b"\0")]
+        self._stand_ins = {path: os.path.join(folder, str(at)) for at, path in enumerate(paths)}
+        self._names = {os.path.basename(path) for path in paths}
+        self._counts: dict[str, int] = {}
+        self._told: set[str] = set()
+
+    def stand_in(self, path: Any) -> Any:
+        name = os.fspath(path) if isinstance(path, os.PathLike) else path
+        if isinstance(name, str) and (name.endswith(".py") or os.path.basename(name) in self._names):
+            return self._stand_ins.get(os.path.realpath(name), path)
+        return path
+
+    def is_stale_bytecode(self, path: Any) -> bool:
+        """pytest keeps bytecode of its own, and would take it to be that of the patched file."""
+        name = os.path.basename(path) if isinstance(path, (str, os.PathLike)) else ""
+        is_pytests = isinstance(name, str) and "-pytest-" in name and name.endswith(".pyc")
+        return is_pytests and name.partition(".")[0] + ".py" in self._names
+
+    def install(self) -> None:
+        get_data, path_stats = SourceFileLoader.get_data, SourceFileLoader.path_stats
+
+        def stats(loader: SourceFileLoader, path: str) -> Any:
+            if self.stand_in(path) is not path:
+                raise OSError  # The loader then neither reads nor writes `__pycache__`.
+            return path_stats(loader, path)
+
+        opener = _Opener(self, self._open)
+        vars(builtins).update({"open": opener, WITNESS: self.witness})
+        vars(io).update(open=opener, open_code=lambda path: opener(path, "rb"))
+        if "tokenize" in sys.modules:
+            vars(sys.modules["tokenize"])["_builtin_open"] = opener
+        loader: Any = SourceFileLoader
+        loader.get_data = lambda loader, path: get_data(loader, self.stand_in(path))
+        loader.path_stats = stats
+
+    def witness(self, dtype: str = "", value: Any = None) -> Any:
+        """Note that a line was reached; or, given a dtype, whether a cast to it would change the value."""
+        count = self._counts[dtype] = self._counts.get(dtype, 0) + 1
+        if not dtype:
+            self._tell("reached", "")
+        elif "lost" not in self._told and (count <= ALWAYS_CHECKED or count % CHECKED_ONE_IN == 0):
+            from tensorsan.arrays.losses import find_loss
+
+            if loss := find_loss(_as_array(value), dtype):
+                self._tell("lost", f"{loss.before} would become {loss.after}")
+        return value
+
+    def _tell(self, what: str, detail: str) -> None:
+        if what not in self._told:
+            self._told.add(what)
+            with self._open(os.path.join(self._folder, SEEN), "a", encoding="utf-8") as file:
+                file.write(f"{what} {detail}\n")
+
+
+class _Opener:
+    """Stands for `open`. No function, which would become a method where a class keeps it as an attribute."""
+
+    def __init__(self, overlay: Overlay, original: Any) -> None:
+        self._overlay, self._original = overlay, original
+        self.__name__ = self.__qualname__ = "open"
+
+    def __call__(self, file: Any, mode: str = "r", *arguments: Any, **keywords: Any) -> Any:
+        if isinstance(mode, str) and set(mode) <= set("rbt"):
+            if self._overlay.is_stale_bytecode(file):
+                raise FileNotFoundError(file)
+            file = self._overlay.stand_in(file)
+        return self._original(file, mode, *arguments, **keywords)
+
+    def __reduce__(self) -> str:
+        return "open"
+
+    __module__ = "builtins"
+
+
+def _as_array(value: Any) -> Any:
+    if "numpy" in sys.modules and isinstance(value, (int, float, list, tuple)):
+        try:
+            return sys.modules["numpy"].asarray(value)
+        except (TypeError, ValueError, RuntimeError):
+            return None  # Ragged, or tensors that NumPy cannot read.
+    return value
+
+
+def _start() -> None:
+    folder = os.path.dirname(os.path.abspath(__file__))
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != folder]
+    this = sys.modules.pop("sitecustomize")
+    try:
+        __import__("sitecustomize")  # The environment's own, which this one hid.
+    except ImportError:
+        pass
+    finally:
+        sys.modules.setdefault("sitecustomize", this)
+        Overlay(folder).install()
+
+
+if __name__ == "sitecustomize":
+    _start()

@@ -1,0 +1,198 @@
+"""Try candidates in order of merit, one finding after another, until the program is clean."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import islice
+
+from tensorsan.findings import Finding
+from tensorsan.fixes.candidates import candidates
+from tensorsan.fixes.edits import Candidate
+from tensorsan.fixes.source import Project
+from tensorsan.fixes.trials import OutOfRuns, Trial, Trials
+from tensorsan.fixes.verdicts import Change, Grade, Verdict, judge
+from tensorsan.kinds import ERROR
+
+MOST_CANDIDATES = 8  # for one finding
+MOST_DOUBTFUL = 2  # of those, how many are followed further
+# A patched program that takes this much longer than the original did is taken to hang.
+HANG_FACTOR, HANG_SECONDS = 10, 60
+
+
+@dataclass(frozen=True)
+class Attempt:
+    finding: Finding
+    title: str
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class State:
+    """The program under some accepted edits, and how it then runs."""
+
+    project: Project
+    trial: Trial
+    steps: tuple[Attempt, ...] = ()
+
+    @property
+    def is_sure(self) -> bool:
+        return all(step.verdict.grade is Grade.HOLDS for step in self.steps)
+
+
+@dataclass
+class Outcome:
+    first: State
+    best: State
+    failed: list[Attempt] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+class Search:
+    def __init__(self, trials: Trials, project: Project, say: Callable[[str], None]) -> None:
+        self._trials, self._say = trials, say
+        self._given_up: set[tuple[str, ...]] = set()
+        self._tried: set[frozenset[tuple[str, bytes]]] = set()
+        self._original_on_cpu: Trial | None = None
+        self._announce("the program as it is")
+        first = State(project, trials.run({}))
+        count = len(first.trial.findings)
+        say(f"    it {first.trial.reach}, with {count or 'no'} finding{'s' * (count != 1)}")
+        self._outcome = Outcome(first, first)
+        report = first.trial.report
+        self._limit = None if report.exit_code else HANG_SECONDS + HANG_FACTOR * (report.seconds or 0)
+
+    def outcome(self) -> Outcome:
+        outcome = self._outcome
+        try:
+            outcome.best = self._solve(outcome.first) or outcome.best
+        except _Finished:
+            pass
+        except OutOfRuns:
+            outcome.notes.append(f"stopped at the limit of {self._trials.most_runs} runs; see --max-runs")
+        return outcome
+
+    def _solve(self, state: State) -> State | None:
+        """A clean state beyond this one. The best that is not clean is kept in the outcome."""
+        if state.trial.is_clean:
+            return state
+        for finding in sorted(state.trial.findings, key=lambda finding: finding.severity != ERROR):
+            if _identity(finding) in self._given_up:
+                continue
+            doubtful, has_held = [], False
+            for proposal in islice(candidates(finding, state.project, self._note_failure), MOST_CANDIDATES):
+                new = self._try(state, finding, proposal)
+                if new and new.steps[-1].verdict.grade is Grade.DOUBTFUL:
+                    doubtful.append(new)
+                elif new:
+                    has_held = True
+                    if clean := self._solve(new):
+                        return clean
+                    if not state.trial.report.exit_code:
+                        return None  # Nothing lay hidden behind this finding, so its fix is not to blame.
+            for new in sorted(doubtful, key=lambda new: len(new.trial.findings))[:MOST_DOUBTFUL]:
+                given_up = set(self._given_up)
+                if clean := self._solve(new):
+                    return clean
+                self._given_up = given_up
+            if has_held:
+                return None
+            self._given_up.add(_identity(finding))
+        return None
+
+    def _try(self, state: State, finding: Finding, proposal: Candidate) -> State | None:
+        change = Change(state.project, proposal.edits)
+        if (sources := frozenset(change.sources.items())) in self._tried:
+            return None
+        self._tried.add(sources)
+        path, line = min(change.edited)
+        self._announce(f"{os.path.relpath(path, state.project.folder)}:{line}: {proposal.title}")
+        trial = self._trials.run(change.sources, limit=self._limit)
+        if trial.report.timed_out and not self._trials.settings.timeout:
+            verdict = Verdict(Grade.FAILS, "the program then seems to hang")
+        else:
+            verdict = judge(finding, state.trial, trial, change)
+        self._say(f"    it {trial.reach}: {verdict.reason}")
+        if verdict.grade is not Grade.FAILS and (objection := self._objection(finding, trial, change)):
+            verdict = Verdict(Grade.FAILS, objection)
+            self._say(f"    refused: {objection}")
+        attempt = Attempt(finding, proposal.title, verdict)
+        new = State(change.after, trial, (*state.steps, attempt))
+        if verdict.grade is Grade.HOLDS:
+            self._keep_if_best(new)
+        else:
+            self._outcome.failed.append(attempt)
+            if trial.failure and not trial.findings:
+                self._keep_beside_failure(new, finding, change)
+        return None if verdict.grade is Grade.FAILS else new
+
+    def _objection(self, finding: Finding, trial: Trial, change: Change) -> str:
+        """What only a further run can show."""
+        casts = any(edit.watch for edit in change.edits)
+        # In a run that the timeout ended, the finding may be missing only because its line came too late.
+        reached = finding.at if trial.report.timed_out else None
+        if casts or reached:
+            sources = change.witnessed(reached)
+            self._announce("the same, to see that no value is lost" if casts else "the same, to see how far")
+            seen = self._trials.run(sources, limit=self._limit).seen
+            if "lost" in seen:
+                return f"the cast loses values: {seen['lost']}"
+            if reached and "reached" not in seen and sources != change.witnessed(None):
+                return f"line {reached.line} is not reached before the timeout; give a longer one"
+        devices = {operand.device for operand in finding.operands} - {"", "cpu"}
+        return self._objection_on_cpu(change) if self._trials.settings.simulate or devices else ""
+
+    def _objection_on_cpu(self, change: Change) -> str:
+        self._announce("the same, on a plain CPU")
+        patched = self._trials.run(change.sources, on_cpu=True, limit=self._limit)
+        if not patched.report.exit_code and not any(f.kind == "bad-device" for f in patched.findings):
+            return ""
+        if self._original_on_cpu is None:
+            self._announce("the program as it is, on a plain CPU")
+            self._original_on_cpu = self._trials.run({}, on_cpu=True, limit=self._limit)
+        original = self._original_on_cpu
+        if original.report.exit_code or any(finding.kind == "bad-device" for finding in original.findings):
+            self._note("the program does not run on a plain CPU, with the patch or without")
+            return ""
+        return f"on a plain CPU the program then fails: {patched.failure or patched.findings[-1].message}"
+
+    def _keep_if_best(self, state: State) -> None:
+        best = self._outcome.best
+        is_sound = state.trial.failure in ("", self._outcome.first.trial.failure)
+        if state.is_sure and is_sound and len(state.steps) > len(best.steps):
+            self._outcome.best = state
+
+    def _keep_beside_failure(self, state: State, finding: Finding, change: Change) -> None:
+        """No finding is left, and the program fails just as it did under repair: that is another bug.
+
+        A failed assert is no such thing, since a repair and a wrong patch may spoil a result alike.
+        """
+        failure = state.trial.failure
+        is_unrelated = failure == self._outcome.first.trial.failure and not failure.startswith("Assertion")
+        earlier = State(state.project, state.trial, state.steps[:-1])
+        if is_unrelated and earlier.is_sure and not self._objection(finding, state.trial, change):
+            self._outcome.failed.pop()
+            self._outcome.best = state
+            raise _Finished
+
+    def _announce(self, what: str) -> None:
+        if self._trials.runs < self._trials.most_runs:
+            self._say(f"run {self._trials.runs + 1}: {what}")
+
+    def _note(self, text: str) -> None:
+        if text not in self._outcome.notes:
+            self._outcome.notes.append(text)
+
+    def _note_failure(self, error: Exception) -> None:
+        self._note(f"a rule failed on this source and was passed over ({error!r}); please report this")
+
+
+class _Finished(Exception):
+    """Nothing more can be gained."""
+
+
+def _identity(finding: Finding) -> tuple[str, ...]:
+    """The same across edits that move lines."""
+    origin = finding.origin.source if finding.origin else ""
+    return finding.kind, finding.cause, finding.at.file, finding.at.source, origin

@@ -1,0 +1,127 @@
+"""Run the program as a patch would leave it, without touching its files."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shutil
+import signal
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from tensorsan.findings import Finding, Report
+from tensorsan.fixes import overlay
+from tensorsan.kinds import ERROR
+from tensorsan.running import runs
+from tensorsan.settings import Settings
+
+_TAIL = 16_000  # bytes of the program's output that are kept, to say how it failed
+_EXCEPTION = re.compile(r"^[\w.]*(Error|Exception|Interrupt)\b.*", re.MULTILINE)
+
+
+class OutOfRuns(Exception):
+    """The limit on runs is reached."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    report: Report
+    output: str  # the end of it
+    seen: Mapping[str, str]  # what the overlay's witness noted
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self.report.findings
+
+    @property
+    def is_clean(self) -> bool:
+        return not self.findings and not self.report.exit_code
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether it ended at a finding that could not be repaired, so that others may lie beyond."""
+        return bool(self.report.exit_code) and any(
+            finding.severity == ERROR and not finding.repaired for finding in self.findings
+        )
+
+    @property
+    def failure(self) -> str:
+        """How the program failed, unless it did not or a finding explains that."""
+        if not self.report.exit_code or self.is_cut_short:
+            return ""
+        errors = [match.group() for match in _EXCEPTION.finditer(self.output)]
+        return errors[-1].strip()[:200] if errors else f"exit code {self.report.exit_code}"
+
+    @property
+    def reach(self) -> str:
+        seconds = f"{self.report.seconds or 0:.1f} s"
+        if self.report.timed_out:
+            return f"ran for {seconds}, until the timeout"
+        return f"stopped after {seconds}" if self.report.exit_code else f"ran to its end in {seconds}"
+
+
+class Trials:
+    """Runs one program, a limited number of times."""
+
+    def __init__(self, command: Sequence[str], settings: Settings, folder: str, most_runs: int) -> None:
+        self.settings, self.most_runs, self.runs = settings, most_runs, 0
+        self._command, self._folder = command, folder
+
+    def run(self, sources: Mapping[str, bytes], *, on_cpu: bool = False, limit: float | None = None) -> Trial:
+        """`sources` stand in for the files at their paths. `limit` applies if the user gave no timeout."""
+        if self.runs >= self.most_runs:
+            raise OutOfRuns
+        self.runs += 1
+        settings = self.settings.overridden_by(stop=False, timeout=self.settings.timeout or limit)
+        variables = {"PYTHONDONTWRITEBYTECODE": "1"} if sources else {}
+        if on_cpu:
+            settings, variables["CUDA_VISIBLE_DEVICES"] = settings.overridden_by(simulate=""), ""
+        try:
+            with (
+                tempfile.TemporaryDirectory(prefix="tensorsan-fix-", ignore_cleanup_errors=True) as scratch,
+                tempfile.TemporaryFile() as output,
+                _overlaid(Path(scratch), sources),
+            ):
+                report = runs.run(
+                    self._command, settings, folder=self._folder, output=output, environment=variables
+                )
+                trial = Trial(report, _tail_of(output), _seen(Path(scratch)))
+        except OSError as error:
+            raise runs.ProgramError(f"the program cannot be run for a check: {error}") from None
+        if report.exit_code in (-signal.SIGINT, -signal.SIGTERM, -signal.SIGHUP, 128 + signal.SIGINT):
+            raise KeyboardInterrupt  # It was meant for the whole command.
+        return trial
+
+
+@contextlib.contextmanager
+def _overlaid(scratch: Path, sources: Mapping[str, bytes]) -> Iterator[None]:
+    if not sources:
+        yield
+        return
+    shutil.copyfile(overlay.__file__, scratch / "sitecustomize.py")
+    (scratch / overlay.INDEX).write_bytes(b"\0".join(map(os.fsencode, sources)))
+    for position, data in enumerate(sources.values()):
+        (scratch / str(position)).write_bytes(data)
+    # A run puts its own folder in front of what it finds here, and then takes ours for the user's.
+    before = os.environ.get("PYTHONPATH")
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (str(scratch), before)))
+    try:
+        yield
+    finally:
+        del os.environ["PYTHONPATH"]
+        os.environ.update({} if before is None else {"PYTHONPATH": before})
+
+
+def _tail_of(output: IO[bytes]) -> str:
+    output.seek(max(0, output.seek(0, os.SEEK_END) - _TAIL))
+    return output.read().decode(errors="replace")
+
+
+def _seen(scratch: Path) -> dict[str, str]:
+    path = scratch / overlay.SEEN
+    lines = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
+    return {what: detail for what, _, detail in (line.partition(" ") for line in lines)}

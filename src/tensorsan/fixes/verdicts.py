@@ -1,0 +1,123 @@
+"""What a trial says of a candidate: is the finding gone, is any new, did the program get worse?"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+from tensorsan.findings import Finding, Location
+from tensorsan.fixes.edits import Edit, applied, moved_to, new_span
+from tensorsan.fixes.overlay import WITNESS
+from tensorsan.fixes.source import Project
+from tensorsan.fixes.trials import Trial
+
+Line = tuple[str, int]
+
+
+class Grade(Enum):
+    HOLDS = "holds"
+    DOUBTFUL = "doubtful"  # kept only if further edits then make the program clean
+    FAILS = "fails"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    grade: Grade
+    reason: str
+
+
+class Change:
+    """A candidate's edits, with the project before and after them."""
+
+    def __init__(self, before: Project, edits: Sequence[Edit]) -> None:
+        self.before, self.edits = before, edits
+        self.after = before.with_documents(applied(edits))
+        self._old = {edit.document.path: edit.document for edit in edits}
+        self.edited: set[Line] = set()
+        for edit in edits:
+            if edit.text != edit.document.text[edit.start : edit.end]:
+                new, (start, end) = self.after.patched[edit.document.path], new_span(edit, edits)
+                start += len(edit.text) - len(edit.text.lstrip("\r\n"))
+                lines = range(new.line_at(start), new.line_at(max(start, end - 1)) + 1)
+                self.edited.update((new.path, line) for line in lines)
+
+    def line(self, at: Location | None) -> Line:
+        return (self.after.path_of(at), at.line) if at else ("", 0)
+
+    def carried(self, at: Location | None) -> Line:
+        """Where a line of the program before the edits is after them."""
+        path, line = self.line(at)
+        if old := self._old.get(path):
+            offset = moved_to(old.offset(line, len(old.indent(line))), self.edits, old)
+            line = self.after.patched[path].line_at(offset)
+        return path, line
+
+    @property
+    def sources(self) -> dict[str, bytes]:
+        return {path: document.data for path, document in self.after.patched.items()}
+
+    def witnessed(self, reached: Location | None) -> dict[str, bytes]:
+        """The sources with a witness around each value that a cast might lose, and before one line."""
+        additions = []
+        for edit in self.edits:
+            if edit.watch:
+                new, (start, _) = self.after.patched[edit.document.path], new_span(edit, self.edits)
+                first, last = start + edit.watch.start, start + edit.watch.end
+                additions.append(Edit(new, first, first, f'{WITNESS}("{edit.watch.dtype}", ('))
+                additions.append(Edit(new, last, last, "))"))
+        if reached and (document := self.after.document(reached)):
+            line = self.carried(reached)[1]
+            for node in document.root.walk("SimpleStatementLine"):
+                if node.line <= line <= document.line_at(node.end - 1):
+                    additions.insert(0, Edit(document, node.start, node.start, f"{WITNESS}(); "))
+        return self.sources | {document.path: document.data for document in applied(additions)}
+
+
+def judge(target: Finding, before: Trial, after: Trial, change: Change) -> Verdict:
+    if after.is_clean:
+        return Verdict(Grade.HOLDS, "no finding is left")
+    if any(_is_same(target, finding, change) for finding in after.findings):
+        return Verdict(Grade.FAILS, "the finding is still there")
+    if after.failure and after.failure.partition(":")[0] != before.failure.partition(":")[0]:
+        # Beyond an error that ended the run, a repair of the next fault may well spoil a result.
+        grade = Grade.DOUBTFUL if after.findings else Grade.FAILS
+        return Verdict(grade, f"the program then fails: {after.failure}")
+    if not after.findings:
+        return Verdict(Grade.FAILS, f"the program still fails: {after.failure}")
+    places = {(old.kind, change.carried(at)) for old in before.findings for at in (old.at, *old.also_at)}
+    origins = {(old.kind, change.carried(old.origin)) for old in before.findings if old is not target}
+    for finding in after.findings:
+        place, origin = (finding.kind, change.line(finding.at)), (finding.kind, change.line(finding.origin))
+        where = f"{finding.kind} at {finding.at.file}:{finding.at.line}"
+        if origin in origins and (finding.origin or place in places):
+            continue
+        if _has_same_cause(target, finding, change):
+            return Verdict(Grade.DOUBTFUL, f"its cause strikes again: {where}")
+        if origin[1] in change.edited and origin[1] != change.carried(target.origin):
+            return Verdict(Grade.FAILS, f"it causes {where}")
+        if place not in places and not before.report.exit_code:
+            return Verdict(Grade.DOUBTFUL, f"there is a new {where}")
+    left = len(after.findings)
+    return Verdict(Grade.HOLDS, f"this finding is gone; {left} other{'s are' if left > 1 else ' is'} left")
+
+
+def _is_same(old: Finding, new: Finding, change: Change) -> bool:
+    line = change.line(new.at)
+    if (old.kind, old.cause, change.carried(old.at)) != (new.kind, new.cause, line):
+        return False
+    if change.carried(old.origin) != change.line(new.origin):
+        return False
+    # Two values from one line may strike on one line, as a user's id and a film's do.
+    return line in change.edited or _struck(old) == _struck(new)
+
+
+def _struck(finding: Finding) -> tuple[str, ...]:
+    return (finding.at.code, *(operand.at.code for operand in finding.operands[:1] if operand.at))
+
+
+def _has_same_cause(old: Finding, new: Finding, change: Change) -> bool:
+    """Batches from one source that reach two loops need a move in each."""
+    loops = change.carried(old.related.get("batch")), change.line(new.related.get("batch"))
+    is_alike = old.kind == new.kind and loops[0] == loops[1]
+    return is_alike and new.origin is not None and change.carried(old.origin) == change.line(new.origin)
