@@ -8,7 +8,7 @@ from tensorsan import kinds
 from tensorsan.findings import Finding
 from tensorsan.fixes.edits import Candidate, applied, candidate, touches_expectation
 from tensorsan.fixes.problem import Problem
-from tensorsan.fixes.rules import bad_devices, containers, dtypes, modules, moves, operations
+from tensorsan.fixes.rules import bad_devices, containers, dtypes, modules, moves, operations, silent, tracing
 from tensorsan.fixes.source import Project, SourceError
 from tensorsan.fixes.spelling import missing_imports
 
@@ -45,7 +45,21 @@ BY_CAUSE: dict[str, tuple[Rule, ...]] = {
     "pinned-gpu-tensor": (bad_devices.no_pinning, bad_devices.move_in_loop),
     "negative-device": (bad_devices.own_device,),
     "missing-gpu": (bad_devices.existing_device,),
-    "no-gpu": (bad_devices.existing_device,),
+    "no-gpu": (tracing.any_backend, bad_devices.existing_device),
+    "committed-elsewhere": (tracing.same_jax_device,),
+    "variable-as-array": (containers.at_strike,),
+    "indexed-by-symbolic": (tracing.gather,),
+    "symbolic-as-array": (
+        tracing.numpy_function_at_caller,
+        tracing.traced_functions,
+        containers.use_as_it_is,
+        tracing.numpy_function_in_map,
+    ),
+    "symbolic-as-number": (tracing.traced_functions, tracing.static_argument),
+    "immutable-array": (tracing.functional_update, tracing.made_by_numpy),
+    "tensor-in-feed": (tracing.made_by_numpy,),
+    "keras-tensor-in-backend": (tracing.keras_ops,),
+    "not-a-variable": (tracing.keep_variable,),
     "forked-worker": (bad_devices.move_in_loop, bad_devices.no_workers),
     "needs-grad": (containers.detach,),
     "not-json": (containers.plain_numbers,),
@@ -73,6 +87,9 @@ BY_KIND: dict[str, tuple[Rule, ...]] = {
         containers.at_strike,
         operations.drop_statement,
     ),
+    kinds.LOSSY_CAST: (silent.matching_placeholder, silent.jax_in_64_bits, silent.wider_target),
+    kinds.HIDDEN_COPY: (silent.matching_placeholder, silent.narrow_the_small_side, silent.convert_once),
+    kinds.SILENT_PROMOTION: (silent.narrow_the_small_side, silent.stay_narrow),
     kinds.DISCARDED_CONVERSION: (operations.assign_result,),
 }
 # For these the general rules would convert the wrong way.
@@ -86,6 +103,13 @@ _NO_GENERAL_RULES = (
     "not-json",
     "optimizer-state",
     "pinned-gpu-tensor",
+    "committed-elsewhere",
+    "keras-tensor-in-backend",
+    "not-a-keras-tensor",
+    "not-a-variable",
+    "symbolic-as-array",
+    "symbolic-as-number",
+    "tensor-in-feed",
 )
 
 

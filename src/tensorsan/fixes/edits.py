@@ -58,6 +58,10 @@ def wrap(node: Node, template: str, narrows: str = "") -> Edit:
     return Edit(node.document, start, end, before + inner + after, watch)
 
 
+def at_end(node: Node, text: str) -> Edit:
+    return Edit(node.document, node.outer[1], node.outer[1], text)
+
+
 def watched(node: Node, dtype: str) -> Edit:
     """No change; only the node's values are checked."""
     return Edit(node.document, node.start, node.end, node.text, Watch(0, len(node.text), dtype))

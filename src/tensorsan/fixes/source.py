@@ -107,10 +107,9 @@ class Document:
             (c for c in node.children if c.outer[0] <= span[0] < span[1] <= c.outer[1]), None
         ):
             node = inner
-            if span in (node.outer, (node.start, node.end)) and (node.is_expression or not exact):
-                exact = node
-        if exact and exact.kind == "SimpleStatementLine":
-            return exact.children[0]
+            is_wrapper = node.kind in ("IndentedBlock", "SimpleStatementLine", "SimpleStatementSuite")
+            if span in (node.outer, (node.start, node.end)) and not is_wrapper:
+                exact = node if node.is_expression or not exact else exact
         return exact or (node if node.kind in ("For", "CompFor", "With", "Assign", "Call") else None)
 
     @cached_property

@@ -17,6 +17,7 @@ _USUAL = {
     "jax.numpy": ("jnp", "import jax.numpy as jnp"),
     "jax": ("jax", "import jax"),
     "chainer": ("chainer", "import chainer"),
+    "functools": ("functools", "import functools"),
     "pandas": ("pd", "import pandas as pd"),
 }
 _SAME = {"tensorflow": ("tensorflow.compat.v1", "tensorflow.compat.v2"), "keras": ("tensorflow.keras",)}
@@ -35,11 +36,12 @@ _DTYPE = re.compile(r"(b?float|u?int|complex)\d*_?|bool_?|object|" + "|".join(_A
 
 def imported(near: Node, dotted: str) -> str:
     """How the file can say `dotted` with the imports that it has, or "" if it cannot."""
+    package, dot, rest = dotted.partition(".")
     spellings = [
         alias + name[len(target) :]
-        for name in (dotted, *_SAME.get(dotted, ()))
+        for name in (dotted, *(same + dot + rest for same in _SAME.get(package, ())))
         for alias, target in near.document.imports.items()
-        if name == target or (name.startswith(target + ".") and name is dotted)
+        if f"{name}.".startswith(f"{target}.")
     ]
     return min(spellings, key=len, default="")
 

@@ -77,9 +77,12 @@ class Trials:
             raise OutOfRuns
         self.runs += 1
         settings = self.settings.overridden_by(stop=False, timeout=self.settings.timeout or limit)
-        variables = {"PYTHONDONTWRITEBYTECODE": "1"} if sources else {}
         if on_cpu:
-            settings, variables["CUDA_VISIBLE_DEVICES"] = settings.overridden_by(simulate=""), ""
+            return self._execute(sources, settings.overridden_by(simulate=""), {"CUDA_VISIBLE_DEVICES": ""})
+        return self._execute(sources, settings, {})
+
+    def _execute(self, sources: Mapping[str, bytes], settings: Settings, variables: dict[str, str]) -> Trial:
+        variables |= {"PYTHONDONTWRITEBYTECODE": "1"} if sources else {}
         try:
             with (
                 tempfile.TemporaryDirectory(prefix="tensorsan-fix-", ignore_cleanup_errors=True) as scratch,
@@ -89,7 +92,7 @@ class Trials:
                 report = runs.run(
                     self._command, settings, folder=self._folder, output=output, environment=variables
                 )
-                trial = Trial(report, _tail_of(output), _seen(Path(scratch)))
+                trial = Trial(report, _tail_of(output), seen_in(Path(scratch)))
         except OSError as error:
             raise runs.ProgramError(f"the program cannot be run for a check: {error}") from None
         if report.exit_code in (-signal.SIGINT, -signal.SIGTERM, -signal.SIGHUP, 128 + signal.SIGINT):
@@ -121,7 +124,7 @@ def _tail_of(output: IO[bytes]) -> str:
     return output.read().decode(errors="replace")
 
 
-def _seen(scratch: Path) -> dict[str, str]:
+def seen_in(scratch: Path) -> dict[str, str]:
     path = scratch / overlay.SEEN
     lines = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
     return {what: detail for what, _, detail in (line.partition(" ") for line in lines)}
