@@ -156,6 +156,11 @@ def merge(findings: Iterable[Finding]) -> list[Finding]:
     for finding in findings:
         keys = finding.keys()
         position = next((position_by_key[key] for key in keys if key in position_by_key), None)
+        # With no origin to tell them apart, a fault like an earlier one on its line is that one.
+        outline = (finding.kind, f"{finding.at.file}:{finding.at.cell}:{finding.at.line} {_trait(finding)}")
+        if position is None and finding.origin is None:
+            position = position_by_key.get(outline)
+        keys.append(outline)
         if position is None:
             position = len(merged)
             merged.append(finding)
@@ -166,6 +171,10 @@ def merge(findings: Iterable[Finding]) -> list[Finding]:
     # A dropped conversion that led to an error is told as that error's cause.
     explained = {finding.related["dropped"] for finding in merged if "dropped" in finding.related}
     return [f for f in merged if not (f.kind == DISCARDED_CONVERSION and f.at in explained)]
+
+
+def _trait(finding: Finding) -> str:
+    return finding.operands[0].trait if finding.operands else finding.message
 
 
 def _join(first: Finding, later: Finding) -> Finding:

@@ -66,6 +66,11 @@ class Journal:
         self._size = 0
         self._has_failed = False
 
+    def move_to(self, folder: str) -> None:
+        """Write to another folder from now on."""
+        self.folder = folder
+        self._start_afresh()
+
     def file_identity(self) -> object:
         return self._path
 
@@ -142,7 +147,10 @@ def _data(finding: Finding) -> dict[str, Any]:
 
 def read(folder: str) -> tuple[list[Finding], list[str]]:
     """The findings of all processes, merged by cause, and the notices."""
-    records = _records(folder)
+    return Reader(folder).news()
+
+
+def _interpret(records: list[dict[str, Any]]) -> tuple[list[Finding], list[str]]:
     if not records:
         return [], []
     from dataclasses import replace
@@ -172,15 +180,38 @@ def read(folder: str) -> tuple[list[Finding], list[str]]:
     return merge(found), list(dict.fromkeys(record["notice"] for record in records if "notice" in record))
 
 
-def _records(folder: str) -> list[dict[str, Any]]:
-    records = []
-    for name in os.listdir(folder) if os.path.isdir(folder) else ():
-        if name.endswith(SUFFIX):
-            import json
+class Reader:
+    """Follows the journals in a folder and its subfolders while they are being written."""
 
-            with open(os.path.join(folder, name), "rb") as file:
-                for line in file:
-                    with contextlib.suppress(ValueError):  # Cut short by a kill or a full disk.
-                        records.append({**json.loads(line[_COUNT_WIDTH:]), "count": int(line[:_COUNT_WIDTH])})
-                        records[-1]["file"] = name
-    return sorted(records, key=lambda record: record["time"])
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._contents: dict[str, bytes] = {}
+        self._counts: dict[tuple[str, int], int] = {}
+
+    def news(self) -> tuple[list[Finding], list[str]]:
+        """What has struck since the last call, with the counts of that time alone, and the new notices."""
+        paths = [os.path.join(at, name) for at, _, names in os.walk(self._folder) for name in names]
+        records = [record for path in paths if path.endswith(SUFFIX) for record in self._new_records(path)]
+        return _interpret(sorted(records, key=lambda record: record["time"]))
+
+    def _new_records(self, path: str) -> list[dict[str, Any]]:
+        import json
+
+        try:
+            with open(path, "rb") as file:
+                content = file.read()
+        except FileNotFoundError:
+            return []
+        if content == self._contents.get(path):
+            return []
+        self._contents[path] = content
+        records = []
+        for number, line in enumerate(content.splitlines()):
+            with contextlib.suppress(
+                ValueError
+            ):  # Cut short by a kill or a full disk, or still being written.
+                count = int(line[:_COUNT_WIDTH])
+                if (strikes := count - self._counts.get((path, number), 0)) > 0:
+                    records.append({**json.loads(line[_COUNT_WIDTH:]), "count": strikes, "file": path})
+                self._counts[path, number] = count
+        return records

@@ -24,7 +24,7 @@ HELP = {
     "bool-arithmetic": "use ~mask to invert a mask, or cast it where it is used as a number",
     "unsupported-dtype": "convert it to {want} before this operation{cost}",
     "device-lacks-dtype": "convert it to {want} before it moves to the device{cost}",
-    "device-lacks-chosen-dtype": "this program asks for {have}, which this device lacks: keep that part on the CPU",
+    "device-lacks-chosen-dtype": "the program asks for {have}: keep that part of it on the CPU",
     "narrow-target": "make the target {want} where it is created, since it cannot hold the result{cost}",
     "object-array": "give all columns one numeric dtype where the table becomes an array",
     "numpy-lacks-dtype": "NumPy has no {have}; call .float() before .numpy()",

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 from tensorsan.arrays.dtypes import category, itemsize
 from tensorsan.checks.scene import Scene, Suspect
-from tensorsan.origins.marks import DEVICE, DTYPE, MODEL_CONVERTED, NAMED, PARAMETER, STAND_IN
+from tensorsan.origins.marks import CHANGED, DEVICE, DTYPE, MADE, MODEL_CONVERTED, NAMED, PARAMETER, STAND_IN
 
+_BY_ACCIDENT = {MADE, CHANGED}  # as a parameter that is made from a NumPy array
 # A lower category cannot hold a higher one's values, whatever the program meant.
 _RANK = {"other": 0, "bool": 1, "uint": 2, "int": 2, "float": 3, "complex": 4}
 
@@ -24,31 +25,31 @@ def chosen_dtype(suspects: Sequence[Suspect], scene: Scene) -> str:
 
 
 def _evidence_for(dtype: str, side: list[Suspect], scene: Scene) -> float:
-    lineage = scene.tracker.lineage
+    choices = scene.tracker.lineage.choices
     ways = {suspect.mark.trails[DTYPE].steps[0].how for suspect in side}
     default = _default_float()
     if ways == {STAND_IN}:
         return -1
-    model_was_converted = dtype in lineage.model_conversions
+    model_was_converted = dtype in choices.model_conversions
     # A checkpoint's own dtype, in a program whose other layers have the default.
-    came_with_weights = ways == {PARAMETER} and dtype != default and default in lineage.model_dtypes
-    if came_with_weights and not model_was_converted and dtype not in lineage.naming_places:
+    came_with_weights = ways == {PARAMETER} and dtype != default and default in choices.model_dtypes
+    if came_with_weights and dtype != "float32":
         return 0
     others = max(
-        (len(places) for name, places in lineage.tensor_places.items() if _rivals(name, dtype)), default=0
+        (len(places) for name, places in choices.tensor_lines.items() if _rivals(name, dtype)), default=0
     )
     weights = (
-        (2.0, any(suspect.is_state for suspect in side)),
-        (1.5, dtype in lineage.model_dtypes),
+        (2.0, any(suspect.is_state for suspect in side) and (dtype == default or bool(ways - _BY_ACCIDENT))),
+        (1.5, dtype in choices.model_dtypes),
         (3.0, model_was_converted),
         (1.0, NAMED in ways),
-        (1.0, NAMED in ways and dtype == "float64" and not lineage.model_dtypes),
+        (1.0, NAMED in ways and dtype == "float64" and not choices.model_dtypes),
         (0.5, dtype == default),
         (3.0, dtype == default != "float32"),
-        (1.0, not lineage.model_dtypes and len(lineage.tensor_places.get(dtype, ())) > 2 * others + 1),
+        (1.0, not choices.model_dtypes and len(choices.tensor_lines.get(dtype, ())) > 2 * others + 1),
         (0.25, any(suspect.traits.grad for suspect in side)),
     )
-    times_named = min(len({place[:2] for place in lineage.naming_places.get(dtype, ())}), 4)
+    times_named = min(len({place[:2] for place in choices.naming_places.get(dtype, ())}), 4)
     return sum(weight for weight, holds in weights if holds) + 0.75 * times_named
 
 
@@ -70,7 +71,7 @@ def chosen_device(suspects: Sequence[Suspect], scene: Scene) -> str:
             device != "cpu",
             suspect.is_state,
             suspect.mark.trails[DEVICE].steps[0].how in (PARAMETER, MODEL_CONVERTED),
-            device in scene.tracker.lineage.model_conversions,
+            device in scene.tracker.lineage.choices.model_conversions,
             not device.endswith(":0"),
         )
 

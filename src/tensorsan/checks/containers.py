@@ -27,12 +27,16 @@ _OWNERS = (
     ("pandas.Series", "pandas", "Series"),
 )
 _TORCH_KEYWORDS = ("dim", "keepdim", "device", "non_blocking")
+_NO_DATA = ("torch.device", "torch.Generator")
+_REFUSAL = r"(\bnot|\bgot|\bfound|but was|received|assign)\W+((an?|class|type|of|numpy|torch|pandas)\W+)*"
 _ARRAYISH = re.compile(r"tensor|array|variable", re.IGNORECASE)
 _SHORT_NAMES = {
     "numpy.ndarray": ("ndarray", "numpy array"),
     "torch.Tensor": ("tensor",),
     "pandas.Series": ("series",),
     "pandas.DataFrame": ("dataframe",),
+    "PIL.Image": ("pil",),
+    "scipy.sparse": ("scipy", "sparse", "csr_matrix", "coo_matrix", "csr_array"),
     "list": ("list",),
     "tuple": ("tuple",),
 }
@@ -43,7 +47,9 @@ def explain(error: BaseException, scene: Scene) -> Fault | None:
     if isinstance(error, AttributeError):
         name = getattr(error, "name", None)
         return missing_attribute(scene, error.obj, name) if name and hasattr(error, "obj") else None
-    if not isinstance(error, TypeError | ValueError | KeyError):
+    if not isinstance(error, TypeError | ValueError | KeyError | RuntimeError):
+        return None
+    if not scene.frames or (not scene.library_frames and scene.frames[0].operation == "RAISE_VARARGS"):
         return None
     return _not_json(scene) or _used_as_tensor(scene, text) or _named_in_error(scene, text)
 
@@ -59,7 +65,7 @@ def wrong_container(offending: Suspect, cause: str, message: str, wanted: str) -
 def missing_attribute(scene: Scene, value: Any, name: str) -> Fault | None:
     """`value` lacks an attribute that an array of some imported framework has."""
     facts = facts_of(value)
-    if not facts or name.startswith("_") or type(value) is str or values.sort_of(value) == values.SETTING:
+    if not facts or name.startswith("_") or type(value) is str or facts[0].traits.container in _NO_DATA:
         return None
     have = facts[0].traits.container
     wanted = next((container for container in _owners_of(name, scene) if container != have), None)
@@ -88,9 +94,9 @@ def _owners_of(attribute: str, scene: Scene) -> list[str]:
         for container, module, name in _OWNERS
         if module in sys.modules and hasattr(vars(sys.modules[module]).get(name), attribute)
     ]
-    if "numpy.ndarray" in owners and not any(f.module.startswith("torch") for f in scene.library_frames):
-        if attribute not in ("item", "view", "size"):
-            owners.insert(0, "numpy.ndarray")
+    in_torch = any(frame.module.startswith("torch") for frame in scene.library_frames)
+    if "numpy.ndarray" in owners and not in_torch and attribute not in ("item", "view", "size"):
+        owners.insert(0, "numpy.ndarray")
     return owners
 
 
@@ -164,8 +170,7 @@ def _named_in_error(scene: Scene, text: str) -> Fault | None:
     for suspect in suspects:
         have = suspect.traits.container
         for name in _SHORT_NAMES.get(have, ()):
-            refusal = rf"(\bnot|\bgot|\bfound|but was|received)\W+((an?|class|type|of|numpy|torch|pandas)\W+)*{name}\b"
-            rest = re.sub(refusal, "", lower)
+            rest = re.sub(rf"{_REFUSAL}{name}\b", "", lower)
             if rest != lower and _ARRAYISH.search(rest) and not re.search("shape|dimension|\\dd |size", rest):
                 wanted = "numpy.ndarray" if have == "torch.Tensor" or "tensor" not in rest else "torch.Tensor"
                 if wanted != have:

@@ -28,7 +28,8 @@ UNUSABLE = {
         "{device} does not exist on this machine",
     ),
     "no-gpu": (
-        r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|not linked with support for|is_available\(\) is False",
+        "not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|not linked with support for"
+        r"|is_available\(\) is False",
         "{device} cannot be used: this machine or this build of PyTorch has no such device",
     ),
 }
@@ -36,10 +37,12 @@ UNUSABLE = {
 
 def bad_device(scene: Scene, cause: str, device: str, spec: Any = MISSING) -> Fault:
     """`spec` is the value that names the device, whose origin is the finding's."""
-    suspect = scene.suspect(spec, CONTAINER, "the device") if spec is not MISSING else None
+    suspects = [scene.suspect(spec, CONTAINER)] if spec is not MISSING else []
+    # A library may have made its own torch.device out of what the user's line passed.
+    suspects += [suspect for suspect in scene.operands(CONTAINER) if suspect.traits.container in _SPECS[1:]]
     message = UNUSABLE[cause][1].format(device=device)
     fault = Fault(kinds.BAD_DEVICE, cause, message, CONTAINER, None, siblings=[f"{cause} {device}"])
-    origin = suspect.mark.trails[CONTAINER].origin if suspect else None
+    origin = next(filter(None, (suspect.mark.trails[CONTAINER].origin for suspect in suspects)), None)
     here = scene.place_of(scene.user_frames[0]) if scene.user_frames else None
     # In a worker the device is right, and the line that uses it is wrong.
     fault.origin = origin.place if origin and cause != "forked-worker" else here

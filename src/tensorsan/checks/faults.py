@@ -34,5 +34,5 @@ class Fault:
 
     @property
     def follows_from_repair(self) -> bool:
-        """A value that a repair made up can clash later. That is repaired too, but is not the user's fault."""
+        """A value that a repair made up can clash later. That is mended too, but is no fault."""
         return self.offending is not None and self.offending.mark.trails[self.axis].steps[0].how == STAND_IN

@@ -9,12 +9,12 @@ import functools
 import inspect
 import linecache
 import re
-import warnings
 from collections.abc import Iterator
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from tensorsan.checks.static import MISSING, read_node
+from tensorsan.patching import quiet_compiler
 
 
 class Fate(enum.Enum):
@@ -90,8 +90,7 @@ def is_tried(frame: FrameType) -> bool:
 @functools.lru_cache(maxsize=64)
 def _parsed(text: str) -> ast.Module | None:
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with quiet_compiler():
             return ast.parse(text) if text else None
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None

@@ -23,7 +23,7 @@ LONGEST_CHAIN = 8
 class Inspector:
     def __init__(self, tracker: Tracker, journal: Journal, *, root: str, repairs: bool) -> None:
         self.tracker, self.journal, self.repairs = tracker, journal, repairs
-        self._root = root
+        self.root = root
         # A framework's own, tried before the general ones.
         self.explainers: list[Callable[[BaseException, Scene], Fault | None]] = []
 
@@ -31,7 +31,7 @@ class Inspector:
     def recorder(self) -> Recorder:
         from tensorsan.checks.recorder import Recorder
 
-        return Recorder(self.tracker, self.journal, self._root)
+        return Recorder(self.tracker, self.journal, self.root)
 
     def scene(self) -> Scene:
         from tensorsan.checks.scene import Scene

@@ -20,8 +20,13 @@ from tensorsan.origins.marks import DEVICE, DTYPE, GRAD
 _SPEAKS_OF_DTYPE = re.compile(
     r"dtype|scalar ?type|data type|(input|result|label|weight|tensor) types?\b|types? of|not implemented for"
     r"|cannot cast|can't be cast|unsupported (scalartype|object type)|must be .*(integer|bool|long|float)"
-    r"|bool tensor|np\.ndarray of type|found object|could not convert string|loop of ufunc|to be an? \w+ tensor",
+    r"|bool tensor|np\.ndarray of type|found object|could not convert string|loop of ufunc"
+    r"|to be an? \w+ tensor",
     re.IGNORECASE,
+)
+_EXPECTATION = re.compile(
+    r"\b(?:expect\w*|must|should|only|requires?|grad_dtype)\b(.*?)(?:\b(?:but|got|found|not|actual)\b|$)",
+    re.IGNORECASE | re.DOTALL,
 )
 _SPEAKS_OF_INDEX = re.compile(r"\bind(ex|ices)\b", re.IGNORECASE)
 _SPEAKS_OF_DEVICE = re.compile(r"device|cuda|\bmps|\bgpu", re.IGNORECASE)
@@ -30,7 +35,7 @@ _SPEAKS_OF_DEVICE = re.compile(r"device|cuda|\bmps|\bgpu", re.IGNORECASE)
 def explain(error: BaseException, scene: Scene) -> Fault | None:
     if not isinstance(error, RuntimeError | TypeError | ValueError | IndexError | AssertionError):
         return None
-    if not scene.library_frames and scene.site is None:
+    if not scene.frames or (not scene.library_frames and scene.frames[0].operation == "RAISE_VARARGS"):
         return None  # The program's own `raise` or `assert`.
     text = str(error).strip()
     if fault := devices.unusable_by_text(scene, text):
@@ -79,45 +84,54 @@ def needs_grad(offending: Suspect) -> Fault:
 
 def _dtype_fault(scene: Scene, text: str) -> Fault | None:
     suspects = _suspects(scene, DTYPE)
-    named = dtypes_named_in(text)
-    site = scene.site
-    if unusable := [suspect for suspect in suspects if suspect.traits.dtype in ("object", "str")]:
-        if re.search("object|str|<U|ufunc", text):
-            arrays = [suspect for suspect in unusable if suspect.traits.container != "pandas.DataFrame"]
-            return refused_dtype(scene, blame.foremost(arrays or unusable, DTYPE), "float32")
+    return _by_role(scene, text, suspects) or _by_named_dtypes(scene, text, suspects)
+
+
+def _by_role(scene: Scene, text: str, suspects: list[Suspect]) -> Fault | None:
+    """The error says what an operand is for: a number, an index, a mask, a label, a target."""
+    named, site = dtypes_named_in(text), None if scene.library_frames else scene.site
     floats = [suspect for suspect in suspects if category(suspect.traits.dtype) == "float"]
-    if site is not None and _SPEAKS_OF_INDEX.search(text) and not scene.library_frames:
-        index = site.operand(plan.INDEX)
-        if indices := [suspect for suspect in floats if index and suspect.place == index.place]:
-            return refused_dtype(scene, indices[0], "int64")
-    if site is not None and site.form == plan.UPDATE and not scene.library_frames and len(named) > 1:
-        if suspects and suspects[0].traits.dtype in named and "cast" in text:
-            wider = next(dtype for dtype in named if dtype != suspects[0].traits.dtype)
-            return narrow_target(scene, suspects[0], "float32" if wider == "float64" else wider)
+    integers = [suspect for suspect in suspects if category(suspect.traits.dtype) in ("int", "uint", "bool")]
+    unusable = [suspect for suspect in suspects if suspect.traits.dtype in ("object", "str")]
+    if unusable and re.search("object|str|<U|ufunc", text):
+        arrays = [suspect for suspect in unusable if suspect.traits.container != "pandas.DataFrame"]
+        return refused_dtype(scene, blame.foremost(arrays or unusable, DTYPE), "float32")
+    index = site.operand(plan.INDEX) if site and _SPEAKS_OF_INDEX.search(text) else None
+    if indices := [suspect for suspect in floats if index and suspect.place == index.place]:
+        return refused_dtype(scene, indices[0], "int64")
+    is_update = site is not None and site.form == plan.UPDATE and "cast" in text and len(named) > 1
+    if is_update and suspects and suspects[0].traits.dtype in named:
+        wider = next(dtype for dtype in named if dtype != suspects[0].traits.dtype)
+        return narrow_target(scene, suspects[0], "float32" if wider == "float64" else wider)
     if "label type" in text and floats:  # scikit-learn, given continuous labels
         return refused_dtype(scene, floats[-1], "int64")
+    if "bool" in named and (masks := [one for one in integers if "mask" in one.name and one.name in text]):
+        return refused_dtype(scene, masks[0], "bool")
+    if re.search("floating.point", text) and integers and not floats:
+        return refused_dtype(scene, blame.foremost(integers, DTYPE), "float32")
+    return None
 
+
+def _by_named_dtypes(scene: Scene, text: str, suspects: list[Suspect]) -> Fault | None:
+    named = dtypes_named_in(text)
+    expected = dtypes_named_in(" ".join(_EXPECTATION.findall(text)))
     involved = [suspect for suspect in suspects if suspect.traits.dtype in named]
     present = list(dict.fromkeys(suspect.traits.dtype for suspect in involved))
-    found = dtypes_named_in(re.split(r"\b(?:got|found|but|not|for|actual)\b", text)[-1])
-    absent = [dtype for dtype in named if dtype not in present]
-    if len(present) == 1 and present[0] in found + named[:1] and (absent or len(named) == 1):
-        if present[0] in found or (len(named) == 1 and category(present[0]) != "float"):
-            return refused_dtype(scene, blame.foremost(involved, DTYPE), next(iter(absent), ""))
-    if len(present) > 1:
-        if _SPEAKS_OF_INDEX.search(text) and (
-            indices := [s for s in involved if s in floats and not s.is_state]
-        ):
-            return refused_dtype(scene, blame.foremost(indices, DTYPE), "int64")
+    wants_index = "int64" in expected and category(present[0] if present else "") == "float"
+    if len(present) > 1 and not (wants_index and _SPEAKS_OF_INDEX.search(text)):
         wanted = blame.chosen_dtype(involved, scene)
         strays = [suspect for suspect in involved if suspect.traits.dtype != wanted]
         chosen = [suspect for suspect in involved if suspect.traits.dtype == wanted]
         chosen.sort(key=lambda suspect: not suspect.is_state)
         return clashes.dtype_clash(scene, blame.foremost(strays, DTYPE), chosen[0])
-    if "mask" in text and "bool" in named:
-        masks = [s for s in suspects if "mask" in s.name and category(s.traits.dtype) in ("int", "uint")]
-        return refused_dtype(scene, masks[0], "bool") if masks else None
-    return None
+    refused = [suspect for suspect in involved if suspect.traits.dtype not in expected]
+    if not refused or not (
+        expected or re.search("not (implemented|support)|unsupported", text, re.IGNORECASE)
+    ):
+        return None
+    # Of several with that dtype: the one that the error names, or else data rather than weights.
+    refused.sort(key=lambda one: (one.name not in text.split(), one.is_state, bool(one.traits.grad)))
+    return refused_dtype(scene, refused[0], next(iter(expected), ""))
 
 
 def refused_dtype(scene: Scene, offending: Suspect, wanted: str, operation: str = "") -> Fault:

@@ -5,31 +5,34 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING, Any
 
+from tensorsan.checks.tally import Tally
 from tensorsan.origins import values
-from tensorsan.origins.marks import CONTAINER, STAND_IN, born
+from tensorsan.origins.marks import STAND_IN, born
 from tensorsan.origins.probes import Site
 from tensorsan.origins.tracker import Observer
 from tensorsan.origins.values import facts_of
 
 if TYPE_CHECKING:
     from tensorsan.checks.inspector import Inspector
-    from tensorsan.journal import Entry
 
 # Containers that make up no attributes on demand, and take none on the instance that matter here.
 _PLAIN = ("numpy.ndarray", "numpy.generic", "torch.Tensor", "pandas.Series", "pandas.DataFrame")
+_LIBRARIES = ("numpy", "torch", "pandas")
 _BEYOND_REPAIR = ("backward", "resize")
 
 
 class Receivers(Observer):
     def __init__(self, inspector: Inspector) -> None:
         self._inspector = inspector
-        self._entries: dict[tuple[Site, object], Entry | None] = {}
+        self._tallies: dict[object, Tally] = {}
 
     def receiver(self, call: Site, value: Any) -> Any:
         kind = type(value)
-        if kind is not float and kind is not int and kind is not list:
-            if values.sort_of(value) != values.ARRAY or kind.__module__.partition(".")[0] not in _LIBRARIES:
-                return value
+        is_python = kind is float or kind is int or kind is list
+        if not is_python and (
+            values.sort_of(value) != values.ARRAY or not kind.__module__.startswith(_LIBRARIES)
+        ):
+            return value
         if hasattr(kind, call.name) or call.name in _BEYOND_REPAIR or not self._inspector.repairs:
             return value
         facts = facts_of(value)
@@ -42,6 +45,10 @@ class Receivers(Observer):
         from tensorsan.checks.handlers import Fate
 
         inspector = self._inspector
+        tracker, receiver = inspector.tracker, call.operands[0]
+        if not receiver.statement.drowsy:  # Its probe has yet to mark it.
+            receiver.remember(tracker.lineage.mark(receiver, value, values.sort_of(value), tracker.returned))
+            receiver.identity = id(value)
         scene = inspector.scene()
         scene.site = call
         fault = missing_attribute(scene, value, call.name)
@@ -50,20 +57,12 @@ class Receivers(Observer):
         stand_in = _converted(value, fault.wanted.container)
         if stand_in is None:
             return value
-        assert fault.offending is not None
-        key = call, fault.offending.mark.trails[CONTAINER].steps[0].place
         fault.at = call.place if call.place.line == call.place.end_line else None
-        if key not in self._entries:
-            self._entries[key] = inspector.recorder.record(fault, scene, repaired=True)
-            inspector.tracker.wake()
-        elif entry := self._entries[key]:
-            entry.strike()
+        stack = tuple((frame.line, frame.function) for frame in scene.user_frames)
+        self._tallies.setdefault((call, stack), Tally(inspector)).strike(value, lambda _: fault)
         for facts in facts_of(stand_in):
             inspector.tracker.tags.put(stand_in, born(facts, call.place, STAND_IN))
         return stand_in
-
-
-_LIBRARIES = ("numpy", "torch", "pandas")
 
 
 def _converted(value: Any, container: str) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 
 from tensorsan.checks import advice
 from tensorsan.checks.faults import Fault
@@ -47,7 +48,7 @@ class Recorder:
         keys = [
             key if isinstance(key, str) else f"{self.path(key.file)}:{key.line}" for key in relatives if key
         ]
-        rank = os.environ.get("RANK", "")
+        rank = _rank()
         return Finding(
             kind=fault.kind,
             message=fault.message,
@@ -60,7 +61,7 @@ class Recorder:
                 self._operand(side, fault.axis) for side in (fault.offending, fault.other) if side
             ),
             wanted=fault.wanted,
-            callers=tuple(self.location(place) for place in stack if place[:2] != at[:2]),
+            callers=tuple(self.location(place) for place in dict.fromkeys(stack) if place != at),
             related={role: self.location(place) for role, place in fault.related.items()},
             help=advice.help_for(fault),
             notes=(*fault.notes, *advice.notes_for(fault)),
@@ -123,6 +124,13 @@ class Recorder:
         at = self.location(step.place)
         note = advice.note_for(step, axis, at.code, is_origin=is_origin, previous=previous)
         return Step(at, *step.traits[:3], note=note, bytes=step.nbytes or None)
+
+
+def _rank() -> str:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return str(distributed.get_rank())
+    return os.environ.get("RANK", "")
 
 
 def _characters(line: str, utf8_bytes: int) -> int:

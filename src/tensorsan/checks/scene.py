@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import opcode
 import sys
 import threading
 from collections.abc import Iterator
@@ -12,7 +13,19 @@ from typing import Any, NamedTuple
 from tensorsan.checks import static
 from tensorsan.checks.static import MISSING
 from tensorsan.origins import plan, values
-from tensorsan.origins.marks import AXES, KEPT, PARAMETER, Facts, Mark, Place, Traits, born
+from tensorsan.origins.marks import (
+    AXES,
+    DEVICE,
+    DTYPE,
+    KEPT,
+    MODEL_CONVERTED,
+    PARAMETER,
+    Facts,
+    Mark,
+    Place,
+    Traits,
+    born,
+)
 from tensorsan.origins.probes import Site
 from tensorsan.origins.sources import position_of
 from tensorsan.origins.tracker import Tracker
@@ -20,6 +33,7 @@ from tensorsan.origins.values import facts_of
 
 DEEPEST_STACK = 400
 MOST_LOCALS = 64
+_SUSPECT_SORTS = (values.ARRAY, values.SETTING)
 
 
 class Frame(NamedTuple):
@@ -34,6 +48,10 @@ class Frame(NamedTuple):
     @property
     def function(self) -> str:
         return self.live.f_code.co_name
+
+    @property
+    def operation(self) -> str:
+        return opcode.opname[self.live.f_code.co_code[self.instruction]]
 
     def variables(self) -> dict[str, Any]:
         namespace = self.live.f_locals
@@ -76,9 +94,10 @@ class Scene:
         frames = stack_from(sys._getframe(1))
         scene = cls(tracker, frames)
         main = threading.main_thread()
-        if threading.current_thread() is main or any(f.function == "_bootstrap_inner" for f in frames[-3:]):
-            if scene.user_frames or threading.current_thread() is main:
-                return scene
+        if threading.get_ident() == main.ident:
+            return scene
+        if scene.user_frames and any(frame.function == "_bootstrap_inner" for frame in frames[-3:]):
+            return scene
         # Autograd's threads and the one that pins memory work for the main thread, which waits for them.
         return cls(tracker, frames + stack_from(sys._current_frames().get(main.ident or 0)))
 
@@ -163,13 +182,17 @@ class Scene:
                 ]:
                     name = known[0]
                     break
-        is_state = is_state or values.class_name(value) == "Parameter"
+        is_built_in = mark.trails[DTYPE].steps[0].how in (PARAMETER, MODEL_CONVERTED)
+        is_state = values.class_name(value) == "Parameter" or (is_state and (is_built_in or axis == DEVICE))
+        if axis == DEVICE and mark.traits.device == "cpu":
+            parted = self.tracker.lineage.choices.since_parting(mark.trails[DEVICE])
+            mark = mark._replace(trails=(*mark.trails[:DEVICE], parted, *mark.trails[DEVICE + 1 :]))
         return Suspect(mark, name, value, site.place if site and not (is_state and owner) else None, is_state)
 
     def operands(self, axis: int) -> list[Suspect]:
         """The arrays and numbers that the user's operation was given, as far as they can be known."""
         found = []
-        for operand in self.site.operands if self.site else ():
+        for operand in self.site.operands if self.site else self._assigned():
             value = static.read_site(self.user_frames[0].live, operand)
             name = self._quoted(operand) or "a value"
             if operand.sort == values.MODEL or values.sort_of(value) == values.MODEL:
@@ -192,11 +215,14 @@ class Scene:
             for name, local in list(frame.variables().items())[:MOST_LOCALS]:
                 if name == "self" and values.sort_of(local) == values.MODEL:
                     yield from (tensor for path, tensor in values.state_of(local) if "." not in path)
+                elif name == "self" or values.sort_of(local) == values.SETTING:
+                    held = static.own_attributes(local).values() if name == "self" else ()
+                    yield from (part for part in (local, *held) if values.sort_of(part) in _SUSPECT_SORTS)
                 elif frame.function != "<module>":
                     yield from (array for _, array in values.arrays_in(local, 16))
 
     def owner_of(self, value: Any) -> tuple[Any, str]:
-        """The running model that has `value` as a parameter, buffer or plain attribute, and its name there."""
+        """The running model whose parameter, buffer or plain attribute `value` is, and its name there."""
         for model in self.models[:3]:
             attributes = static.own_attributes(model)
             for table in (attributes.get("_parameters"), attributes.get("_buffers"), attributes):
@@ -236,7 +262,7 @@ class Scene:
         if self.owner_of(value)[0] is not None:
             for model in self.models:
                 marks = tags.all_of(model)
-                yield from (mark for mark in marks if mark.traits[1:3] == facts.traits[1:3])
+                yield from (mark for mark in marks[1:] if mark.traits[1:3] == facts.traits[1:3])
                 yield from (born(facts, m.trails[axis].steps[0].place, PARAMETER) for m in marks[:1])
         if own is not None or not facts.traits.dtype:
             return
@@ -246,9 +272,19 @@ class Scene:
             return mark.shape != facts.shape, mark.traits.dtype != facts.traits.dtype
 
         nearby = [mark for array in self.library_arrays(12) if (mark := tags.current(array))]
-        given = [mark for operand in (self.site.operands if self.site else ()) for mark in operand.marks]
+        operands = self.site.operands if self.site else ()
+        given = [mark for site in operands if site.sort != values.MODEL for mark in site.marks]
         if self.library_frames or any(mark.shape == facts.shape for mark in given):
             yield from sorted(nearby + given, key=likeness)
+            yield from (mark for site in operands if site.sort == values.MODEL for mark in site.marks)
+
+    def _assigned(self) -> list[Site]:
+        """The value of an assignment to an attribute, which is no operation with a site of its own."""
+        if not self.user_frames or self.user_frames[0].operation != "STORE_ATTR":
+            return []
+        frame = self.user_frames[0]
+        sites = self.tracker.sources[frame.live.f_code.co_filename].sites
+        return [site for site in sites if site.parent is None and site.place.line == frame.line]
 
     def _passing_site(self, value: Any, mark: Mark, axis: int) -> Site | None:
         operands = [site for site in (self.site.operands if self.site else ()) if site.sort != values.MODEL]

@@ -16,9 +16,9 @@ MISSING: Any = object()
 def read_name(frame: FrameType, name: str) -> Any:
     for namespace in (frame.f_locals, frame.f_globals, frame.f_builtins):
         # A class body may have a namespace of the user's making.
-        if type(namespace) is dict or type(namespace).__name__ == "FrameLocalsProxy":
-            if name in namespace:
-                return namespace[name]
+        is_plain = type(namespace) is dict or type(namespace).__name__ == "FrameLocalsProxy"
+        if is_plain and name in namespace:
+            return namespace[name]
     return MISSING
 
 

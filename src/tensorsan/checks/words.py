@@ -12,6 +12,8 @@ _CONTAINERS = {
     "pandas.Series": "pandas Series",
     "pandas.DataFrame": "pandas DataFrame",
     "torch.Tensor": "PyTorch tensor",
+    "PIL.Image": "PIL image",
+    "scipy.sparse": "SciPy sparse matrix",
     "torch.Generator": "generator",
     "torch.device": "device",
     "tf.Tensor": "TensorFlow tensor",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tensorsan.origins import values
@@ -10,9 +10,12 @@ from tensorsan.origins.marks import COLLATED, CONTAINER, DTYPE, Facts, Mark, der
 from tensorsan.origins.probes import FIRST_RUNS, RUNS_AFTER_NEWS
 from tensorsan.origins.tracker import Tracker, describe_failure
 from tensorsan.origins.values import facts_of
-from tensorsan.patching import Patches, hide_own_frame
+from tensorsan.patching import Patches, hide_own_frame, pass_on_interruption
 
 SAMPLES_READ = 4
+MOST_PATHS = 64
+
+Marks = Sequence[Mark]
 
 
 def follow_collate(fetch: Any, tracker: Tracker, patches: Patches) -> None:
@@ -31,6 +34,7 @@ class Collator:
         self._tracker, self._collate, self._dataset, self._batched = tracker, collate, dataset, batched
         self._runs_left = FIRST_RUNS // 4  # Each epoch makes a new one.
         self._news = tracker.news
+        self._parents_by_path: dict[object, list[Mark]] = {}
         self._usual: set[tuple[object, ...]] = set()
 
     def __call__(self, samples: Any) -> Any:
@@ -43,9 +47,9 @@ class Collator:
             raise
         try:
             if tracker.is_on and self._is_worth_marking(batch):
-                remembered = [mark for site in (tracker.returned, sample_site) if site for mark in site.marks]
-                self._mark(batch, samples, remembered)
+                self._mark(batch, samples, *(s.marks if s else () for s in (tracker.returned, sample_site)))
         except Exception as error:
+            pass_on_interruption(error)
             tracker.notify(f"origins are not followed through a DataLoader: {describe_failure(error)}")
         return batch
 
@@ -62,7 +66,8 @@ class Collator:
         self._runs_left -= 1
         return self._runs_left >= 0
 
-    def _mark(self, batch: Any, samples: Any, remembered: list[Mark]) -> None:
+    def _mark(self, batch: Any, samples: Any, from_collate: Marks, from_dataset: Marks) -> None:
+        """Where `collate_fn` or `__getitem__` has backed off, what it last returned serves."""
         tags = self._tracker.tags
         is_list = self._batched and type(samples) is list
         by_path: dict[values.Path, list[Mark]] = {}
@@ -70,14 +75,19 @@ class Collator:
             for path, leaf in _leaves(sample):
                 if len(by_path.setdefault(path, [])) < SAMPLES_READ and (mark := tags.current(leaf)):
                     by_path[path].append(mark)
-        everything = [mark for marks in by_path.values() for mark in marks] + remembered
+        everything = [mark for marks in by_path.values() for mark in marks] + list(from_dataset)
         for path, leaf in _leaves(batch):
             for facts in facts_of(leaf):
                 own = tags.get(leaf, facts.traits)
-                parents = [own] if own else by_path.get(path) or _alike(facts, everything)
+                parents = [own] if own else _alike(facts, from_collate)[:1] or by_path.get(path)
+                parents = (
+                    parents or self._parents_by_path.get((path, facts.traits)) or _alike(facts, everything)
+                )
                 if not parents and facts.traits.dtype:
                     stored = (tags.current(array) for _, array in values.arrays_in(self._dataset, 40))
                     parents = _alike(facts, [mark for mark in stored if mark])
+                if len(self._parents_by_path) < MOST_PATHS:
+                    self._parents_by_path[path, facts.traits] = parents
                 mark = _collated(facts, parents)
                 tags.put(leaf, mark)
                 self._tracker.lineage.batches.append(mark)
@@ -90,7 +100,7 @@ def _leaves(sample: Any) -> list[tuple[values.Path, Any]]:
     return [*values.arrays_in(sample, 40), *plain]
 
 
-def _alike(facts: Facts, marks: list[Mark]) -> list[Mark]:
+def _alike(facts: Facts, marks: Marks) -> list[Mark]:
     same_dtype = [mark for mark in marks if mark.traits.dtype == facts.traits.dtype != ""]
     same_shape = [mark for mark in same_dtype if mark.shape in (facts.shape, (facts.shape or ())[1:])]
     return same_shape or same_dtype

@@ -8,9 +8,20 @@ from itertools import islice
 from typing import Any
 
 from tensorsan.origins.marks import Mark, Traits
-from tensorsan.origins.values import ARRAY, MAPPING, SEQUENCE, SETTING, anchor_of, facts_of, sort_of
+from tensorsan.origins.values import (
+    ARRAY,
+    MAPPING,
+    SEQUENCE,
+    SETTING,
+    anchor_of,
+    base_of,
+    class_name,
+    facts_of,
+    sort_of,
+)
 
 RING_SIZE = 2048
+_VIEW_SCALARS = ("void", "record")  # A row of a structured array keeps the array alive.
 
 
 class _Tag(weakref.ref[Any]):
@@ -62,7 +73,8 @@ class Tags:
                 tag = _Tag(anchor, self._on_death)
             except TypeError:
                 # Python shares its ints, so their identity says nothing.
-                if type(value) is float or sort == SETTING or (sort == ARRAY and mark.shape == ()):
+                is_scalar = sort == ARRAY and mark.shape == () and class_name(value) not in _VIEW_SCALARS
+                if type(value) is float or sort == SETTING or is_scalar:
                     self._remember(value, value, mark)
                 return
             tag.key, tag.marks = id(anchor), {}
@@ -84,9 +96,8 @@ class Tags:
 
 
 def _fingerprint(value: Any) -> tuple[int, ...]:
-    kind = type(value)
-    base: Any = next((base for base in (dict, list, tuple) if issubclass(kind, base)), None)
-    if base is None:
+    if sort_of(value) not in (SEQUENCE, MAPPING):
         return ()
+    base = base_of(value)
     items = dict.values(value) if base is dict else base.__iter__(value)
     return (base.__len__(value), *map(id, islice(items, 3)))

@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import gc
 import weakref
+from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
 from tensorsan.arrays import adapter_for, ancestors
 from tensorsan.origins.marks import Facts, Traits
+from tensorsan.patching import pass_on_interruption
 
 # The sorts of value.
 OTHER, ARRAY, NUMBER, SEQUENCE, MAPPING, RECORD, MODEL, ITERATOR, SETTING = range(9)
 
-# A record is an object that is there to hold arrays. A setting has a device but no data.
+# A record is an object that is there to hold arrays. A setting is no array, but can be the offending value.
 _SORT_BY_BASE = {
     ("torch.nn.modules.module", "Module"): MODEL,
     ("keras.src.layers.layer", "Layer"): MODEL,
     ("chainer.link", "Link"): MODEL,
+    ("torch.optim.optimizer", "Optimizer"): RECORD,
+    ("PIL.Image", "Image"): SETTING,
+    ("scipy.sparse._base", "_spbase"): SETTING,
     ("torch", "device"): SETTING,
     ("torch._C", "Generator"): SETTING,
     ("torch", "Generator"): SETTING,
@@ -31,7 +36,7 @@ _SORT_BY_BASE = {
     ("builtins", "dict"): MAPPING,
     ("builtins", "list"): SEQUENCE,
     ("builtins", "tuple"): SEQUENCE,
-    ("collections", "deque"): ITERATOR,
+    ("collections", "deque"): SEQUENCE,
 }
 _ITERATOR_NAMES = ("zip", "enumerate", "reversed", "filter", "generator", "dict_values", "dict_items")
 _ITERATOR_NAMES += ("odict_values", "odict_items", "list_iterator", "tuple_iterator", "iterator", "islice")
@@ -101,13 +106,18 @@ def facts_of(value: Any) -> list[Facts]:
 
             grad = "grad" if torch.needs_grad(value) else ""
         return [Facts(Traits(container, dtype, adapter.device(value), grad), shape, nbytes)]
-    except Exception:  # A half-built, deleted or exotic array: not ours to judge.
+    except Exception as error:  # A half-built, deleted or exotic array: not ours to judge.
+        pass_on_interruption(error)
         return []
 
 
 def _facts_of_plain(value: Any) -> list[Facts]:
     sort = sort_of(value)
     if sort == SETTING:
+        library = next(ancestors(type(value)))[0].partition(".")[0]
+        if library != "torch":
+            is_sparse = ("scipy.sparse._base", "_spbase") in ancestors(type(value))
+            return [Facts(Traits("scipy.sparse" if is_sparse else "PIL.Image"))]
         if class_name(value) == "device":
             return [Facts(Traits("torch.device"))]
         device = value.device
@@ -142,13 +152,18 @@ def state_of(model: Any) -> list[tuple[str, Any]]:
     return torch.state_of(model)
 
 
+def base_of(structure: object) -> Any:
+    """The built-in class of a sequence or mapping, whose methods no subclass can have changed."""
+    return next(base for base in (list, tuple, dict, deque) if issubclass(type(structure), base))
+
+
 def parts_of(value: Any, sort: int) -> list[tuple[object, Any]]:
     """Some of what a structure holds, by key."""
     if sort == MAPPING:
         items = list(islice(dict.items(value), 4096))
         return [(key if type(key) in (str, int) else at, part) for at, (key, part) in enumerate(items)]
     if sort == SEQUENCE:
-        base: Any = list if issubclass(type(value), list) else tuple
+        base = base_of(value)
         first = list(enumerate(islice(base.__iter__(value), 2 * SAMPLED_ITEMS + 1)))
         if len(first) <= 2 * SAMPLED_ITEMS:
             return list(first)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from tensorsan.arrays import adapter_for
-from tensorsan.checks import postmortem
+from tensorsan.checks import blame, postmortem
 from tensorsan.checks.containers import wrong_container
 from tensorsan.checks.faults import Fault
 from tensorsan.checks.scene import Scene
@@ -41,10 +41,10 @@ def remedies(call: Call, error: Exception, scene: Scene) -> Iterator[Remedy]:
             yield _detached()
     elif call.name in _CONSTRUCTORS:
         yield from _for_constructor(call, text)
-    elif isinstance(error, TypeError) and SPEAKS_OF_CONTAINER.search(text):
+    elif isinstance(error, TypeError):
         if scene.library_frames and scene.library_frames[0].module.startswith("numpy"):
             yield from _for_numpy_function(call)
-        else:
+        elif SPEAKS_OF_CONTAINER.search(text):
             yield from _as_tensors(call, text)
 
 
@@ -57,9 +57,19 @@ def _to_numpy(value: Any) -> Any:
     return sys.modules["numpy"].array(adapter.to_numpy(value) if adapter else value)
 
 
-def _converting(paths: tuple[Path, ...], cause: str, wanted: str, convert: Callable[[Any], Any]) -> Remedy:
+def _converting(
+    paths: tuple[Path, ...],
+    cause: str,
+    wanted: str,
+    convert: Callable[[Any], Any],
+    *,
+    blames_item: bool = False,
+) -> Remedy:
     def diagnose(call: Call, scene: Scene) -> Fault:
         offending = suspect_at(call, scene, paths, CONTAINER)
+        if blames_item:
+            items = [item for item in offending.value if not isinstance(item, torch.Tensor)]
+            offending = blame.foremost([scene.suspect(item, CONTAINER) for item in items[:8]], CONTAINER)
         have = container_name(offending.traits.container) + (
             " of tensors" if cause == "list-of-tensors" else ""
         )
@@ -89,6 +99,11 @@ def _for_constructor(call: Call, text: str) -> Iterator[Remedy]:
 
         remedy = Remedy(SPEAKS_OF_DTYPE, diagnose, (path,), _as_numbers, is_certain=True, stand_in=(DTYPE,))
         remedy.hint = _ANY_TEXT
+        yield remedy
+    elif container in ("scipy.sparse", "PIL.Image"):
+        dense = (lambda matrix: matrix.toarray()) if container == "scipy.sparse" else _to_numpy
+        remedy = _converting((path,), "not-an-array", "numpy.ndarray", dense)
+        remedy.stand_in = (DTYPE,)
         yield remedy
     elif container.startswith("pandas"):
         remedy = _converting((path,), "pandas-to-tensor", "numpy.ndarray", _as_numbers)
@@ -159,18 +174,13 @@ def _as_tensors(call: Call, text: str) -> Iterator[Remedy]:
             if nested:
                 remedy.convert = _refuse
             yield remedy
-    for slot in others:
-        items = slot.value if type(slot.value) in (list, tuple) else ()
-        if (
-            "element" in text
-            and any(type(item) in (float, int, list) for item in items)
-            and slot.path == (0,)
-        ):
-            remedy = _converting(
-                (slot.path,), "not-a-tensor", "torch.Tensor", lambda items: [*map(convert, items)]
-            )
-            remedy.stand_in = (DTYPE, DEVICE)
-            yield remedy
+    items = call.arguments[0] if call.arguments and type(call.arguments[0]) in (list, tuple) else ()
+    if "element" in text and any(type(item) in (float, int, list) for item in items):
+        remedy = _converting(
+            ((0,),), "not-a-tensor", "torch.Tensor", lambda items: [*map(convert, items)], blames_item=True
+        )
+        remedy.stand_in = (DTYPE, DEVICE)
+        yield remedy
 
 
 def _refuse(items: Any) -> Any:

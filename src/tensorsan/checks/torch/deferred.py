@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 import weakref
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -29,43 +30,43 @@ def passes_recurrent_check(inspector: Inspector) -> bool:
 def watch_backward(inspector: Inspector, function: Any, arguments: tuple[Any, ...], loss: Any) -> None:
     """The forward pass stays as it is, for a program that never calls `backward()` is correct."""
     node = loss.grad_fn
-    if node is None or not _fails_backward(function, *(part.dtype for part in arguments[:2]), len(arguments)):
+    if node is None or torch.is_autocast_enabled(loss.device.type):  # Autocast has made both float32.
+        return
+    if not (text := _fails_backward(function, arguments[0].dtype, arguments[1].dtype)):
         return
     scene = inspector.scene()
     names = ("input", "target")
     sides = [scene.suspect(value, DTYPE, name) for value, name in zip(arguments, names, strict=False)]
     wanted = blame.chosen_dtype(sides, scene)
-    sides.sort(key=lambda side: side.traits.dtype == wanted)
-    fault = clashes.dtype_clash(scene, *sides)
+    offending, other = sorted(sides, key=lambda side: side.traits.dtype == wanted)
+    fault = clashes.dtype_clash(scene, offending, other)
     fault.notes.append("The loss itself is computed; it is backward() that fails on it.")
-    found, held = (inspector.recorder.finding(fault, scene, repaired=repaired) for repaired in (True, False))
-    if found is None or held is None:
+    found = inspector.recorder.finding(fault, scene, repaired=True)
+    if found is None:
         return
     dtype = arguments[0].dtype
-    mends = [False]
+    mends = False
 
-    def before_backward(gradients: tuple[Any, ...]) -> tuple[Any, ...] | None:
-        mends[0] = inspector.repairs and inspector.fate(inspector.scene(), RuntimeError) is Fate.ESCAPES
-        if not mends[0]:
-            inspector.journal.hold(held, RuntimeError(text))
-            return None
+    def before_backward(gradients: tuple[Any, ...]) -> None:
+        nonlocal mends
+        mends = inspector.repairs and inspector.fate(inspector.scene(), RuntimeError) is Fate.ESCAPES
         entries = _entries.setdefault(inspector, {})
-        if (key := (found.at, found.origin)) in entries:
+        if not mends:
+            inspector.journal.hold(replace(found, repaired=False, repair=""), RuntimeError(text))
+        elif (key := (found.at, found.callers)) in entries:
             entries[key].strike()
         else:
             entries[key] = inspector.journal.add(found)
-        return None
 
-    text = _fails_backward(function, *(part.dtype for part in arguments[:2]), len(arguments))
-    # The node's own formula gets its saved target in the input's dtype, and the gradient likewise.
+    # The node's formula then gets its saved target in the input's dtype.
     node._raw_saved_target.register_hooks(
-        lambda saved: saved, lambda saved: saved.to(dtype) if mends[0] else saved
+        lambda saved: saved, lambda saved: saved.to(dtype) if mends else saved
     )
     node.register_prehook(before_backward)
 
 
 @functools.cache
-def _fails_backward(function: Any, input_dtype: Any, target_dtype: Any, argument_count: int) -> str:
+def _fails_backward(function: Any, input_dtype: Any, target_dtype: Any) -> str:
     """The error's text, if this release's backward refuses these dtypes. It is asked, not assumed."""
     try:
         sample = torch.ones(2, dtype=input_dtype, device="cpu", requires_grad=True)

@@ -55,6 +55,8 @@ def remedies(call: Call, text: str, scene: Scene) -> Iterator[Remedy]:
     speaks_of_dtype = bool(SPEAKS_OF_DTYPE.search(text))
     wants_integers = speaks_of_dtype and bool(re.search(r"\bind(ex|ices)\b|\bLong|int64", text))
 
+    if speaks_of_dtype and call.targets and len(by_dtype) > 1 and not re.search(r"\bind(ex|ices)\b", text):
+        yield from _into_target(call, call.targets[0])
     if wants_integers:
         yield from _each_alone(call, by_dtype)
     if len(floats) > 1:
@@ -62,13 +64,15 @@ def remedies(call: Call, text: str, scene: Scene) -> Iterator[Remedy]:
     if not speaks_of_dtype:
         return
     if len(by_dtype) > 1:
-        for target in call.targets[:1]:
-            yield from _into_target(call, target)
         for name in (name for name in by_dtype if floats and name not in floats):
             yield _unified(call, scene, [slot for one in (*floats, name) for slot in by_dtype[one]])
         yield _unified(call, scene, call.tensors)
     if len(by_dtype) == 1 and call.targets and not floats:
         yield _widened_target(call, call.targets[0], dtype_name(torch.get_default_dtype()))
+    for name in (name for name in by_dtype if name in _WIDER and re.search("implemented|overflow", text)):
+        yield from _other_kernels(call, name, by_dtype[name])
+    if call.keywords.get("requires_grad") and "dtype" not in call.keywords:
+        yield _made_as_floats()
     if not wants_integers:
         yield from _each_alone(call, by_dtype)
     for name, slots in by_dtype.items():
@@ -175,6 +179,8 @@ def _into_target(call: Call, target: Slot) -> Iterator[Remedy]:
     wider = dtype_name(torch.promote_types(target.value.dtype, source.dtype))
     if category(wider) != category(have) and category(wider) in ("float", "complex"):
         yield _widened_target(call, target, wider)
+    if category(have) == category(dtype_name(source.dtype)) == "float":
+        return  # Which float is the stray one is for `_unified` to say.
     paths = paths_of(sources[-1:])
 
     def diagnose(call: Call, scene: Scene) -> Fault:
@@ -228,6 +234,23 @@ def _narrowing_to(name: str) -> Any:
         return result.to(getattr(torch, name)) if fits and find_loss(result, name) is None else result
 
     return run
+
+
+def _made_as_floats() -> Remedy:
+    """`torch.tensor([1, 2], requires_grad=True)`."""
+
+    def diagnose(call: Call, scene: Scene) -> Fault:
+        offending = suspect_at(call, scene, [(0,)], DTYPE)
+        fault = Fault(
+            kinds.DTYPE_MISMATCH, "unsupported-dtype", "integers cannot need grad", DTYPE, offending
+        )
+        fault.wanted, fault.repair = Wanted(dtype="float32"), "made float32"
+        if not offending.traits.dtype and scene.user_frames:
+            fault.offending, fault.origin = None, scene.place_of(scene.user_frames[0])
+            fault.help = "write the numbers as floats, or give dtype=torch.float32"
+        return fault
+
+    return Remedy(SPEAKS_OF_DTYPE, diagnose, reshape=lambda call: call.replaced({("dtype",): torch.float32}))
 
 
 def _outside_autocast(call: Call) -> Remedy:

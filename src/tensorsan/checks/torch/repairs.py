@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from types import FrameType
 from typing import Any
 
@@ -13,10 +14,10 @@ import torch
 from tensorsan.checks.handlers import Fate
 from tensorsan.checks.inspector import Inspector
 from tensorsan.checks.scene import Scene
+from tensorsan.checks.tally import Tally
 from tensorsan.checks.torch import container_remedies, device_remedies, dtype_remedies
 from tensorsan.checks.torch.calls import Call
 from tensorsan.checks.torch.remedies import Remedy
-from tensorsan.journal import Entry
 from tensorsan.origins import values
 from tensorsan.origins.marks import AXES, DEVICE, STAND_IN, born, derive
 from tensorsan.origins.values import facts_of
@@ -25,7 +26,6 @@ from tensorsan.simulator import is_own_limit
 MOST_REHEARSALS = 48
 MOST_FAULTS_IN_A_CALL = 3
 MOST_REMEMBERED = 4096
-TRIES_FOR_AN_ORIGIN = 3  # A fault wakes the probes, so an unknown origin is often known at the next strike.
 DECLINED: Any = ...
 
 
@@ -36,8 +36,7 @@ class Verdict:
     remedies: list[Remedy] = field(default_factory=list)
     mends: bool = False
     fate: Fate = Fate.CAUGHT
-    entries: dict[tuple[int, object], Entry | None] = field(default_factory=dict)  # by remedy and origin
-    tries_left: int = TRIES_FOR_AN_ORIGIN
+    tallies: dict[int, Tally] = field(default_factory=dict)  # one a remedy
 
 
 class Repairer:
@@ -90,8 +89,10 @@ class Repairer:
             if start is None:
                 return DECLINED
             result = _written_back(call, mended, _from_item(mended, start).run())
-        except Exception:
+        except (RuntimeError, TypeError, ValueError, LookupError):
             return DECLINED
+        except Exception as signal:  # A hook's own way out, as when checkpointing has recomputed enough.
+            return signal.with_traceback(None)
         for number, (remedy, staged) in enumerate(stages):
             self._count(verdict, number, remedy, staged)
             if remedy.stand_in:
@@ -99,32 +100,8 @@ class Repairer:
         return result
 
     def _count(self, verdict: Verdict, number: int, remedy: Remedy, call: Call) -> None:
-        """A helper can be handed faulty values of several origins, so the tag is read at every strike."""
-        inspector = self._inspector
-        mark = inspector.tracker.tags.current(call.at(remedy.paths[0])) if remedy.paths else None
-        origins = tuple(trail.steps[0].place for trail in mark.trails[:3]) if mark else None
-        entries = verdict.entries
-        known = [key for key in entries if key[0] == number and key[1] != "unknown"]
-        key = (number, origins) if origins or not known else known[-1]
-        unknown = (number, "unknown")
-        if key not in entries and unknown in entries and verdict.tries_left <= 0:
-            key = unknown
-        if key in entries:
-            if entry := entries[key]:
-                entry.strike()
-            return
-        scene = inspector.scene()
-        fault = remedy.diagnose(call, scene)
-        if fault.origin_step is None and fault.origin is None and not fault.follows_from_repair:
-            verdict.tries_left -= 1
-            key = known[-1] if known else unknown
-        if key not in entries:
-            entries[key] = inspector.recorder.record(fault, scene, repaired=True)
-            inspector.tracker.wake()
-        elif entry := entries[key]:
-            entry.strike()
-        if key != unknown and (vague := entries.pop(unknown, None)) and (entry := entries[key]):
-            entry.strike(vague.withdraw())
+        tally = verdict.tallies.setdefault(number, Tally(self._inspector))
+        tally.strike(call.at(remedy.paths[0]) if remedy.paths else None, partial(remedy.diagnose, call))
 
     def _mark_stand_in(self, result: Any, call: Call, remedy: Remedy) -> None:
         tags = self._inspector.tracker.tags
@@ -154,7 +131,7 @@ class _Search:
     def solve(self, call: Call, error: Exception, depth: int) -> tuple[list[Remedy], bool]:
         """The remedies that the failure calls for, and whether the call works with them."""
         text = str(error)
-        partial: list[tuple[Remedy, Call | None, Exception | None]] = []
+        failed: list[tuple[Remedy, Call | None, Exception | None]] = []
         for remedy in self._remedies(call, error):
             if self._rehearsals_left <= 0:
                 break
@@ -163,20 +140,20 @@ class _Search:
                 with torch.no_grad() if call.name != "numpy" else torch.enable_grad():
                     changed = remedy.applied(call)
             except Exception:
-                partial.append((remedy, None, None))
+                failed.append((remedy, None, None))
                 continue
             next_error = changed.rehearse()
             if next_error is None:
                 return [remedy], True
-            partial.append((remedy, changed, next_error))
-        partial = [attempt for attempt in partial if attempt[0].is_certain]
-        for remedy, next_call, next_error in partial if depth > 1 else ():
+            failed.append((remedy, changed, next_error))
+        certain = [attempt for attempt in failed if attempt[0].is_certain]
+        for remedy, next_call, next_error in certain if depth > 1 else ():
             if next_call is not None and next_error is not None:
                 rest, mends = self.solve(next_call, next_error, depth - 1)
                 if mends:
                     return [remedy, *rest], True
         # The call has a fault of another kind as well. Ours is real if the error was about it.
-        for remedy, _, next_error in partial:
+        for remedy, _, next_error in certain:
             if remedy.hint.search(text) and (str(next_error) != text or not remedy.paths):
                 return [remedy], False
         return [], False

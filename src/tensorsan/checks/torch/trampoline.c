@@ -24,7 +24,8 @@ static int with_keywords_used, positional_used;
 static PyObject *on_failure, *on_success;
 static _Thread_local int in_handler;
 
-// Steals `arguments`. The handler returns the call's new result, or Ellipsis to let the error pass.
+// Steals `arguments`. The handler returns the call's new result, an exception to raise instead,
+// or Ellipsis to let the error pass.
 static PyObject *handle_failure(PyObject *function, PyObject *arguments, PyObject *keywords,
                                 PyObject *type, PyObject *error, PyObject *traceback) {
     PyObject *result = NULL;
@@ -48,6 +49,10 @@ static PyObject *handle_failure(PyObject *function, PyObject *arguments, PyObjec
     Py_XDECREF(type);
     Py_XDECREF(error);
     Py_XDECREF(traceback);
+    if (result && PyExceptionInstance_Check(result)) {
+        PyErr_SetObject((PyObject *)Py_TYPE(result), result);
+        Py_CLEAR(result);
+    }
     return result;
 }
 

@@ -1,0 +1,47 @@
+"""Count the repaired strikes at one place, diagnosing again only while there is more to learn."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tensorsan.checks.faults import Fault
+    from tensorsan.checks.inspector import Inspector
+    from tensorsan.checks.scene import Scene
+    from tensorsan.journal import Entry
+
+# A fault wakes the probes for a few runs. Only within those is a new origin at the same place believed.
+TRUSTED_STRIKES = 6
+
+
+class Tally:
+    def __init__(self, inspector: Inspector) -> None:
+        self._inspector = inspector
+        self._entries: dict[object, Entry | None] = {}  # by the origins on the offending value's tag
+        self._latest: Entry | None = None
+        self._vague: Entry | None = None  # one whose origin is unknown, to be withdrawn for a better
+        self._trusted_left = TRUSTED_STRIKES
+
+    def strike(self, value: Any, diagnose: Callable[[Scene], Fault]) -> None:
+        """`value` is the offending one. A helper may be handed faulty values of several origins."""
+        inspector = self._inspector
+        mark = inspector.tracker.tags.current(value)
+        key = tuple(trail.steps[0].place for trail in mark.trails[:3]) if mark else None
+        self._trusted_left -= 1
+        is_new = key not in self._entries and (key is not None or not self._entries)
+        if self._trusted_left >= 0 and (is_new or self._vague is not None):
+            scene = inspector.scene()
+            fault = diagnose(scene)
+            is_known = fault.origin_step is not None or fault.origin is not None or fault.follows_from_repair
+            if is_known or not self._entries:
+                entry = inspector.recorder.record(fault, scene, repaired=True)
+                if entry is not None and self._vague is not None:
+                    entry.strike(self._vague.withdraw())
+                    self._entries.clear()
+                self._entries[key] = self._latest = entry
+                self._vague = None if is_known else entry
+                inspector.tracker.wake()
+                return
+        if entry := self._entries.get(key, self._latest):
+            entry.strike()

@@ -1,0 +1,80 @@
+"""Mark a model's parameters and buffers where it is built, moved or cast."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensorsan.origins import plan, values
+from tensorsan.origins.choices import Choices
+from tensorsan.origins.marks import (
+    DEVICE,
+    DTYPE,
+    MODEL_CONVERTED,
+    PARAMETER,
+    Facts,
+    Mark,
+    Traits,
+    born,
+    derive,
+)
+from tensorsan.origins.probes import Site
+from tensorsan.origins.tags import Tags
+from tensorsan.origins.values import facts_of
+
+CONVERSIONS = frozenset(("to", "cuda", "cpu", "float", "double", "half", "bfloat16", "type", "to_empty"))
+
+
+class Models:
+    def __init__(self, tags: Tags, choices: Choices) -> None:
+        self._tags, self._choices = tags, choices
+        self._state_before: dict[str, Mark] = {}
+
+    def before_conversion(self, model: Any) -> None:
+        """A conversion replaces the tensors in place, and their tags go with them."""
+        state = values.state_of(model)
+        self._state_before = {name: mark for name, tensor in state if (mark := self._tags.current(tensor))}
+
+    def mark(self, site: Site, model: Any) -> tuple[Mark, ...]:
+        """A model's own tag holds its birth, and then one mark for each dtype and device in its state."""
+        if site.role == plan.RECEIVER and site.parent is not None:
+            layers = object.__getattribute__(model, "__dict__").get("_modules")
+            layer = layers.get(site.parent.name) if type(layers) is dict else None
+            model = model if layer is None else layer
+        known = self._tags.all_of(model)
+        converts = site.name in CONVERSIONS
+        if site.form != plan.CALL or (known and not converts):
+            return tuple(known[1:])
+        distinct: dict[Traits, Mark] = {}
+        for name, tensor in values.state_of(model):
+            for facts in facts_of(tensor):
+                mark = self._tags.get(tensor, facts.traits) or self._mark_state(site, facts, name, tensor)
+                distinct.setdefault(mark.traits, mark)
+        self._state_before = {}
+        self._tags.remove(model)
+        self._tags.put(model, known[0] if known else born(Facts(Traits("model")), site.place, PARAMETER))
+        for mark in distinct.values():
+            self._tags.put(model, mark)
+            self._note_choices(site, mark, converts)
+        return tuple(distinct.values())
+
+    def _mark_state(self, site: Site, facts: Facts, name: str, tensor: Any) -> Mark:
+        before = self._state_before.get(name) if site.name in CONVERSIONS else None
+        is_asked_for = site.name in CONVERSIONS or site.flags & plan.NAMES_DTYPE
+        parents = [before] if before else self._tags.all_of(tensor)
+        mark = derive(facts, site.place, parents, how=MODEL_CONVERTED if is_asked_for else PARAMETER)
+        if before and before.traits.device != facts.traits.device:
+            self._choices.note_move(before.trails[DEVICE])
+        self._tags.put(tensor, mark)
+        return mark
+
+    def _note_choices(self, site: Site, mark: Mark, converts: bool) -> None:
+        dtype, device = mark.traits.dtype, mark.traits.device
+        is_by_design = mark.trails[DTYPE].steps[0].how in (PARAMETER, MODEL_CONVERTED)
+        if dtype.startswith(("float", "bfloat", "complex")):
+            if is_by_design:
+                self._choices.model_dtypes.add(dtype)
+            if site.flags & plan.NAMES_DTYPE:
+                self._choices.model_dtypes.add(dtype)
+                self._choices.model_conversions[dtype] = site.place
+        if converts and device != "cpu":
+            self._choices.model_conversions[device] = site.place

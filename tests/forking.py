@@ -1,0 +1,110 @@
+"""Run many programs under the real sanitizer for the price of one import of each framework.
+
+A server process installs the sanitizer, imports the frameworks, and forks once for each program.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+
+from tensorsan import journal
+
+PRELUDE = "import numpy as np, pandas as pd, torch, torch.nn.functional as F; from torch import nn\n"
+
+
+@dataclass
+class Run:
+    code: int
+    output: str
+    findings: list
+    notices: list
+    source: str
+
+    def summary(self):
+        rows = [
+            f"{f.kind} {f.cause} at {f.at.line} from {f.origin and f.origin.line} x{f.count}: {f.message}"
+            for f in self.findings
+        ]
+        return "\n".join([*rows, *self.notices, self.output.strip().rpartition("\n")[2][:200]])
+
+    def lines(self, marker):
+        """The numbers of the lines whose comment has this word."""
+        lines = enumerate(self.source.splitlines(), 1)
+        return [number for number, text in lines if marker in text.partition("  # ")[2].split()]
+
+
+class Server:
+    def __init__(self, simulate="", gpus=1, imports=(), python=sys.executable, env=None):
+        command = [python, __file__, simulate, str(gpus), *imports]
+        environment = {**os.environ, "OMP_NUM_THREADS": "1", **(env or {})}
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
+        )
+
+    def run_source(self, folder, source, *, repairs=True):
+        (folder / "program.py").write_text(PRELUDE + textwrap.dedent(source).lstrip("\n"))
+        return self.run(folder, "program.py", repairs=repairs)
+
+    def run(self, folder, script, *, repairs=True):
+        records = folder / f"journal-{os.urandom(4).hex()}"
+        records.mkdir()
+        print(json.dumps([str(folder), script, str(records), repairs]), file=self._process.stdin, flush=True)
+        code = int(self._process.stdout.readline())
+        findings, notices = journal.read(str(records))
+        return Run(code, (records / "output").read_text(), findings, notices, (folder / script).read_text())
+
+    def close(self):
+        self._process.communicate()
+
+
+def serve(simulate, gpus, imports):
+    import importlib
+    import tempfile
+
+    from tensorsan.sanitizer import Sanitizer
+
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    with tempfile.TemporaryDirectory() as unused:
+        sanitizer = Sanitizer(unused, root=unused, simulate=simulate, gpus=int(gpus))
+        sanitizer.install()
+        for name in imports:
+            importlib.import_module(name)
+        for request in sys.stdin:
+            folder, script, sanitizer.journal.folder, sanitizer.inspector.repairs = json.loads(request)
+            if (child := os.fork()) == 0:
+                run_program(sanitizer, Path(folder), script)
+            print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), file=answers, flush=True)
+
+
+def run_program(sanitizer, folder, script):
+    import signal
+    import types
+
+    signal.alarm(300)
+    output = os.open(os.path.join(sanitizer.journal.folder, "output"), os.O_WRONLY | os.O_CREAT)
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    os.chdir(folder)
+    sys.path[0] = sanitizer.inspector.root = str(folder)
+    path = str(folder / script)
+    data = Path(path).read_bytes()
+    main = sys.modules["__main__"] = types.ModuleType("__main__")
+    main.__file__ = path
+    try:
+        exec(sanitizer.tracker.instrument(compile(data, path, "exec"), data, path), vars(main))
+    finally:  # A handler would count as the program's own, and turn repair off.
+        if (error := sys.exc_info()[1]) is not None:
+            traceback.print_exception(error.with_traceback(error.__traceback__.tb_next))
+            sanitizer.inspector.escaped(error)
+        sys.stdout.flush()
+        os._exit(int(error is not None))
+
+
+if __name__ == "__main__":
+    serve(sys.argv[1], sys.argv[2], sys.argv[3:])
