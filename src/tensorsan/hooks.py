@@ -18,9 +18,31 @@ ORIGIN_HOOKS = (
     ),
     ("numba.core.bytecode", "hiding probes from numba", "compilers.hide_from_numba"),
     ("cloudpickle.cloudpickle", "hiding probes from cloudpickle", "compilers.hide_from_cloudpickle"),
+    (
+        "joblib.externals.cloudpickle.cloudpickle",
+        "hiding probes from cloudpickle",
+        "compilers.hide_from_cloudpickle",
+    ),
+    ("marshal", "hiding probes from marshal", "compilers.hide_from_marshal"),
+    ("bdb", "hiding probes from the debugger", "compilers.hide_from_debugger"),
+    ("tensorflow.python.autograph.impl.api", "following values through AutoGraph", "autograph.follow"),
+    ("tensorflow", "following values through TensorFlow", "handovers.follow"),
+    ("keras", "following values through Keras", "handovers.follow"),
+    ("jax", "following values through JAX", "handovers.follow"),
+    ("chainer", "following values through Chainer", "handovers.follow"),
 )
 CHECK_HOOKS = (
     ("torch", "repairing PyTorch's operations", "torch.install"),
+    ("tensorflow", "explaining TensorFlow's errors", "tensorflow.explain_errors"),
+    ("tensorflow", "repairing TensorFlow's eager ops", "tensorflow.repair_eager_ops"),
+    ("tensorflow", "repairing TensorFlow's graph ops", "tensorflow.repair_graph_ops"),
+    ("tensorflow", "checking TensorFlow's feeds", "tensorflow.check_feeds"),
+    ("keras", "checking Keras", "keras.install"),
+    ("jax", "checking JAX", "jax.install"),
+    ("chainer", "explaining Chainer's errors", "chainer.explain_errors"),
+    ("chainer", "repairing Chainer's functions", "chainer.repair_functions"),
+    ("pandas", "checking pandas' conversions", "silent.hooks.check_pandas"),
+    ("sklearn.utils.validation", "checking scikit-learn's conversions", "silent.hooks.check_sklearn"),
     ("threading", "explaining errors of threads", "escapes.follow_threads"),
     ("multiprocessing.process", "explaining errors of processes", "escapes.follow_processes"),
     ("multiprocessing.pool", "explaining errors of process pools", "escapes.follow_pool"),
@@ -28,4 +50,4 @@ CHECK_HOOKS = (
     ("torch._utils", "explaining errors of DataLoader workers", "escapes.follow_torch_workers"),
 )
 # Checks that hear of the user's own expressions in any program. Each is made with the inspector.
-OBSERVERS = ("receivers.Receivers", "discarded.DiscardedConversions")
+OBSERVERS = ("receivers.Receivers", "discarded.DiscardedConversions", "silent.SilentConversions")

@@ -67,7 +67,7 @@ class DiscardedConversions(Observer):
         changed = [axis for axis in (DTYPE, DEVICE) if before.traits[axis] != after.traits[axis]]
         for axis in changed:
             if origin := before.trails[axis].origin:
-                inspector.tracker.lineage.dropped_conversions[axis, origin.place] = site.place
+                inspector.tracker.lineage.choices.dropped_conversions[axis, origin.place] = site.place
         axis = changed[0] if changed else DEVICE if site.name in ("to", "cuda", "cpu") else DTYPE
         stays = before.traits.dtype if axis == DTYPE else f"on {before.traits.device}"
         message = f"the result of .{site.name}() is dropped, so the value stays {stays}"

@@ -1,0 +1,51 @@
+"""Chainer: a function whose type check fails is diagnosed from its inputs, and applied to mended ones."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from tensorsan.checks.inspector import Inspector
+from tensorsan.origins.tracker import describe_failure
+from tensorsan.patching import Patches, hide_own_frame, pass_on_interruption
+
+if TYPE_CHECKING:
+    from tensorsan.checks.faults import Fault
+    from tensorsan.checks.mending import Mender
+    from tensorsan.checks.scene import Scene
+
+
+def explain_errors(chainer: Any, inspector: Inspector, patches: Patches) -> None:
+    def explain(error: BaseException, scene: Scene) -> Fault | None:
+        from tensorsan.checks.chainer import errors
+
+        return errors.explain(error, scene)
+
+    inspector.explainers.append(explain)
+
+
+def repair_functions(chainer: Any, inspector: Inspector, patches: Patches) -> None:
+    original = chainer.FunctionNode.apply
+    menders: list[Mender] = []
+
+    def attempt(node: Any, inputs: Any, error: Exception) -> Any:
+        try:
+            from tensorsan.checks.chainer import functions
+
+            if not menders:
+                menders.append(functions.make_mender(inspector))
+            return functions.mend(menders[0], inspector.scene(), node, inputs, error, original)
+        except Exception as failure:
+            pass_on_interruption(failure)
+            inspector.journal.notice(f"a Chainer error could not be examined: {describe_failure(failure)}")
+            return ...
+
+    def apply(node: Any, inputs: Any) -> Any:
+        try:
+            return original(node, inputs)
+        except BaseException as error:
+            hide_own_frame(error)
+            if isinstance(error, Exception) and (result := attempt(node, inputs, error)) is not ...:
+                return result
+            raise
+
+    patches.set(chainer.FunctionNode, "apply", apply)

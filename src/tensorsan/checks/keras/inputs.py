@@ -1,0 +1,54 @@
+"""A Keras model converts what it is given to the dtypes of its inputs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensorsan.arrays import adapter_for
+from tensorsan.checks import static
+from tensorsan.checks.silent import changes
+from tensorsan.checks.silent.ledger import Conversion, Ledger
+from tensorsan.checks.silent.operands import callee_of, read
+from tensorsan.origins import plan, values
+from tensorsan.origins.probes import Site
+
+# Whether the method converts the whole of its data at once, and not batch by batch.
+_METHODS = {
+    "predict_on_batch": True, "train_on_batch": True, "test_on_batch": True,
+    "fit": False, "predict": False, "evaluate": False,
+}  # fmt: skip
+
+
+def check_inputs(ledger: Ledger, site: Site, operands: dict[str, Any]) -> None:
+    source = site.operand("0") or site.operand("x")
+    if site.form != plan.CALL or source is None:
+        return
+    model = operands.get(plan.RECEIVER) if site.name in _METHODS else callee_of(site, operands)
+    inputs = _inputs_of(model) if values.sort_of(model) == values.MODEL else []
+    if not inputs:
+        return
+    data = read(ledger, source, operands)
+    if type(data) is dict:
+        arrays = [data.get(one.name) for one in inputs]
+    else:
+        arrays = list(data) if type(data) in (list, tuple) else [data]
+    for position, (declared, array) in enumerate(zip(inputs, arrays, strict=False)):
+        adapter, target = adapter_for(array), changes.dtype_of(declared)
+        if adapter is None or len(inputs) != len(arrays) or adapter.dtype(array) == target:
+            continue
+        conversion = Conversion(
+            site.name, array, target, site, source, declared, "the model's input", position
+        )
+        # Floats are converted whole by every method.
+        ledger.check_input(
+            conversion, counts=_METHODS.get(site.name, True) or adapter.dtype(array) == "float64"
+        )
+
+
+def _inputs_of(model: Any) -> list[Any]:
+    """Those of a functional model, or of the one that a built Sequential holds."""
+    attributes = static.own_attributes(model)
+    if "_functional" in attributes:
+        attributes = static.own_attributes(attributes["_functional"])
+    inputs = attributes.get("_inputs")
+    return [one for one in inputs if adapter_for(one)] if isinstance(inputs, list) else []

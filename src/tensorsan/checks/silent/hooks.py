@@ -1,0 +1,46 @@
+"""Where pandas and scikit-learn convert out of a probe's sight. The private names relied on are all here."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+from tensorsan.checks.inspector import Inspector
+from tensorsan.checks.silent import LARGE, silent_of
+from tensorsan.patching import Patches, hide_own_frame
+
+
+def check_pandas(pandas: Any, inspector: Inspector, patches: Patches) -> None:
+    silent = silent_of(inspector)
+    silent.add_rule("silent.tables.note_large_integers")
+    silent.add_result_rule("silent.tables.check_gaps")
+    manager = import_module("pandas.core.internals.managers").BlockManager
+    interleave = manager._interleave
+
+    def _interleave(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            merged = interleave(self, *arguments, **keywords)
+        except BaseException as error:
+            hide_own_frame(error)
+            raise
+        if merged.dtype.kind == "f" and not arguments and keywords.get("dtype") is None:
+            silent.run("silent.tables.check_merged", self, merged)
+        return merged
+
+    patches.set(manager, "_interleave", _interleave)
+
+
+def check_sklearn(validation: Any, inspector: Inspector, patches: Patches) -> None:
+    silent, convert = silent_of(inspector), validation._asarray_with_order
+
+    def _asarray_with_order(array: Any, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            converted = convert(array, *arguments, **keywords)
+        except BaseException as error:
+            hide_own_frame(error)
+            raise
+        if converted is not array and getattr(converted, "nbytes", 0) >= LARGE:
+            silent.run("silent.tables.check_validated", array, converted)
+        return converted
+
+    patches.set(validation, "_asarray_with_order", _asarray_with_order)

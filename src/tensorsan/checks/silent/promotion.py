@@ -1,0 +1,145 @@
+"""A large result that is wider than its data, because of a small operand. Decided from the marks alone."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from tensorsan import kinds
+from tensorsan.arrays.dtypes import COMPLEX_PARTS, FLOATS, RANGES, category, itemsize
+from tensorsan.checks.deduction import quoted
+from tensorsan.checks.faults import Fault
+from tensorsan.checks.scene import Scene, Suspect
+from tensorsan.checks.silent import LARGE
+from tensorsan.checks.silent.ledger import Ledger
+from tensorsan.checks.silent.mixing import ELEMENTWISE, JOINS, WHOLE, data_operands
+from tensorsan.checks.words import size
+from tensorsan.findings import Cost, Wanted
+from tensorsan.origins import marks, plan
+from tensorsan.origins.marks import DTYPE, Mark, Place
+from tensorsan.origins.probes import Site
+
+_PROMOTING = JOINS | ELEMENTWISE | (WHOLE - {"searchsorted"}) | {"einsum", "array", "asarray", "to_numpy"}
+# What these make is filler or noise, however large, and has the default dtype for want of a thought.
+_FILLERS = (
+    "zeros", "ones", "empty", "full", "eye", "identity", "linspace", "arange", "where", "hanning", "hamming",
+    "normal", "standard_normal", "uniform", "random", "rand", "randn",
+)  # fmt: skip
+_CHOSEN = (marks.NAMED, marks.PARAMETER, marks.MODEL_CONVERTED, marks.AUTOCAST, marks.STAND_IN)
+
+
+class _Side(NamedTuple):
+    site: Site
+    mark: Mark
+
+    @property
+    def elements(self) -> int:
+        return math.prod(self.mark.shape or ()) if self.mark.traits.dtype else 0
+
+
+def check_result(ledger: Ledger, site: Site) -> None:
+    result = site.marks[0]
+    name = site.name.removesuffix("=") if site.form == plan.UPDATE else site.name
+    if result.nbytes < LARGE or len(site.marks) > 1 or name not in _PROMOTING or _is_cast_at_once(site):
+        return
+    sides = [_Side(operand, mark) for operand in data_operands(site) for mark in operand.marks]
+    dtype = result.traits.dtype
+    narrow = [
+        side for side in sides if side.elements > 1 and _is_widened(side.mark.traits.dtype, dtype, name)
+    ]
+    wide = [side for side in sides if side.mark.traits.dtype == dtype]
+    data = max(narrow, key=lambda side: side.elements, default=None)
+    if data is None or any(_is_data_or_choice(side, data, name, narrow) for side in wide):
+        return
+    if data.mark.trails[DTYPE].steps[0].how == marks.AUTOCAST or _is_ordinary_scaling(data, name, sides):
+        return
+    if name in ("array", "asarray", "to_numpy") and not _is_mostly(data, site):
+        return
+    others = [side for side in sides if side.mark.traits.dtype != data.mark.traits.dtype]
+    widener = next(iter(wide or others), None)
+    ledger.report((kinds.SILENT_PROMOTION, site), site, lambda scene: _describe(scene, site, data, widener))
+
+
+def _is_widened(source: str, result: str, name: str) -> bool:
+    source, result = COMPLEX_PARTS.get(source, source), COMPLEX_PARTS.get(result, result)
+    if itemsize(result) <= itemsize(source) or category(source) in ("bool", "other"):
+        return False
+    # Arithmetic on integers needs room, and a float32 is the least that they can become.
+    return source in FLOATS or name in JOINS - {"where"} or (result == "float64" and itemsize(source) <= 2)
+
+
+def _is_data_or_choice(wide: _Side, data: _Side, name: str, narrow: list[_Side]) -> bool:
+    first = wide.mark.trails[DTYPE].steps[0]
+    if first.how in _CHOSEN or (data.mark.traits.dtype in RANGES and wide.elements >= data.elements):
+        return True
+    if (
+        name in JOINS
+        and wide.elements * 2 > sum(side.elements for side in narrow)
+        and wide.site.form == plan.NAME
+    ):
+        return _maker_of(wide.site, first.place) not in _FILLERS
+    return wide.elements >= data.elements and _maker_of(wide.site, first.place) not in _FILLERS
+
+
+def _is_ordinary_scaling(data: _Side, name: str, sides: list[_Side]) -> bool:
+    """`image / 255` is how a picture becomes floats. Only a whole dataset's float64 is worth a word."""
+    if data.mark.traits.dtype not in RANGES or name in JOINS:
+        return False
+    if any(side.elements >= data.elements and side.mark.traits.dtype in FLOATS for side in sides):
+        return True  # A mask or a weight for floats.
+    shape = [length for length in data.mark.shape or () if length > 4]
+    is_picture = len(shape) == 2 and max(shape) <= 4 * min(shape)
+    return is_picture or data.mark.nbytes < LARGE
+
+
+def _is_mostly(data: _Side, site: Site) -> bool:
+    """For a list of rows or a table, whose marks do not say how many there are of each dtype."""
+    operand = data.site
+    is_table = data.mark.traits.container == "pandas.DataFrame"
+    if is_table:
+        return data.mark.traits.dtype in FLOATS and data.mark.nbytes < 0.6 * site.marks[0].nbytes
+    return sum(mark.traits.dtype == data.mark.traits.dtype for mark in operand.marks) * 2 > len(operand.marks)
+
+
+def _is_cast_at_once(site: Site | None) -> bool:
+    """In `(x / scale).astype("float32")` the author has thought of the dtype."""
+    while site is not None and not site.flags & plan.NAMES_DTYPE:
+        site = site.parent
+    return site is not None
+
+
+def _maker_of(near: Site, place: Place | None) -> str:
+    source = near.tracker.sources.get(place.file) if place else None
+    return next((site.name for site in source.sites if site.place == place), "") if source else ""
+
+
+def _describe(scene: Scene, site: Site, data: _Side, widener: _Side | None) -> Fault:
+    result, have = site.marks[0], data.mark.traits.dtype
+    dtype = result.traits.dtype
+    want = have if have not in RANGES or site.name in JOINS else "float32"
+    operation = site.name if site.name.isidentifier() else f"`{site.name}`"
+    message = f"{operation} makes {size(result.nbytes)} of {dtype} out of {have} data"
+    other = Suspect(data.mark, quoted(data.site) or "the data", place=data.site.place)
+    if widener is None or (have in RANGES and site.name not in JOINS and not widener.elements):
+        offending, cause = Suspect(result, "the result", place=site.place), "integers-to-float64"
+        advice = f"say which float is meant, with .astype({want}) on the data before this"
+    else:
+        mark, name = widener.mark, quoted(widener.site) or "the other operand"
+        if mark.traits.dtype != dtype:  # A tuple of floats or an array of integers: the result is born here.
+            mark = mark._replace(
+                trails=result.trails, traits=mark.traits._replace(dtype=mark.traits.dtype or dtype)
+            )
+        offending, cause = Suspect(mark, name, place=widener.site.place), "wide-operand"
+        advice = f"make {name} {want} too"
+        if mark.traits.container == "numpy.generic":
+            cause, advice = "wide-scalar", f"make {name} a Python number, which takes the dtype of the data"
+        elif mark.shape is None:
+            cause, advice = (
+                "wide-sequence",
+                f"make {name} an array of {want}: NumPy reads a sequence as {dtype}",
+            )
+        message += f", because of {name}"
+    fault = Fault(kinds.SILENT_PROMOTION, cause, message, DTYPE, offending, other, Wanted(dtype=want))
+    fault.help = f"{advice}. If {dtype} is wanted, write the cast out"
+    fault.cost = Cost(result.nbytes * itemsize(have) // itemsize(dtype), result.nbytes)
+    return fault

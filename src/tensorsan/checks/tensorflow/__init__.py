@@ -1,0 +1,108 @@
+"""TensorFlow: an op that fails is diagnosed from its inputs and retried; feeds are checked as they go in.
+
+The private names that this folder relies on are all in this file and in `operations`.
+"""
+
+from __future__ import annotations
+
+import sys
+from functools import cached_property
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tensorsan.checks.inspector import Inspector
+from tensorsan.checks.silent import silent_of
+from tensorsan.origins.tracker import describe_failure
+from tensorsan.patching import Patches, hide_own_frame, pass_on_interruption
+
+if TYPE_CHECKING:
+    from tensorsan.checks.faults import Fault
+    from tensorsan.checks.scene import Scene
+    from tensorsan.checks.tensorflow.operations import Operations
+
+
+def explain_errors(tensorflow: Any, inspector: Inspector, patches: Patches) -> None:
+    def explain(error: BaseException, scene: Scene) -> Fault | None:
+        from tensorsan.checks.tensorflow import errors
+
+        return errors.explain(error, scene)
+
+    inspector.explainers.append(explain)
+
+
+def repair_eager_ops(tensorflow: Any, inspector: Inspector, patches: Patches) -> None:
+    """Each generated op function calls this hook when it fails, so one that works costs nothing."""
+    ops = import_module("tensorflow.python.framework.ops")
+    fail, repairs = ops.raise_from_not_ok_status, _Repairs(inspector)
+
+    def raise_from_not_ok_status(status: Any, name: Any) -> None:
+        try:
+            fail(status, name)
+        except Exception as error:
+            if repairs.attempt("eager", sys._getframe(1), error) is ...:
+                hide_own_frame(error)
+                raise
+
+    patches.set(ops, "raise_from_not_ok_status", raise_from_not_ok_status)
+
+
+def repair_graph_ops(tensorflow: Any, inspector: Inspector, patches: Patches) -> None:
+    library = import_module("tensorflow.python.framework.op_def_library")
+    build, repairs = library._apply_op_helper, _Repairs(inspector)
+
+    def _apply_op_helper(op_type_name: str, name: Any = None, **keywords: Any) -> Any:
+        try:
+            return build(op_type_name, name, **keywords)
+        except BaseException as error:
+            if isinstance(error, TypeError):
+                result = repairs.attempt(
+                    "graph", op_type_name, keywords, error, lambda inputs: build(op_type_name, name, **inputs)
+                )
+                if result is not ...:
+                    return result
+            hide_own_frame(error)
+            raise
+
+    patches.set(library, "_apply_op_helper", _apply_op_helper)
+
+
+def check_feeds(tensorflow: Any, inspector: Inspector, patches: Patches) -> None:
+    session = import_module("tensorflow.python.client.session")
+    run, silent = session.BaseSession._run, silent_of(inspector)
+
+    def _run(self: Any, handle: Any, fetches: Any, feed_dict: Any, *rest: Any, **keywords: Any) -> Any:
+        try:
+            result = run(self, handle, fetches, feed_dict, *rest, **keywords)
+        except BaseException as error:
+            hide_own_frame(error)
+            raise
+        if feed_dict:
+            silent.run("tensorflow.inputs.check_feeds", self.graph, feed_dict)
+        return result
+
+    patches.set(session.BaseSession, "_run", _run)
+    silent.add_rule("tensorflow.inputs.check_signature")
+
+
+class _Repairs:
+    """Imports the diagnosis at the first failure, and keeps its own errors from the program."""
+
+    def __init__(self, inspector: Inspector) -> None:
+        self._inspector = inspector
+
+    @cached_property
+    def _operations(self) -> Operations:
+        from tensorsan.checks.tensorflow.operations import Operations
+
+        return Operations(self._inspector)
+
+    def attempt(self, mode: str, *arguments: Any) -> Any:
+        try:
+            return getattr(self._operations, f"mend_{mode}")(*arguments)
+        except (RecursionError, MemoryError):
+            return ...
+        except Exception as failure:
+            pass_on_interruption(failure)
+            notice = f"a TensorFlow error could not be examined: {describe_failure(failure)}"
+            self._inspector.journal.notice(notice)
+            return ...

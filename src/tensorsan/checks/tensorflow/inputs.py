@@ -1,0 +1,38 @@
+"""What is fed to a placeholder, or passed to a function with a signature, takes the declared dtype."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tensorflow
+
+from tensorsan.arrays import adapter_for
+from tensorsan.arrays.tensorflow import dtype_name
+from tensorsan.checks.silent import changes
+from tensorsan.checks.silent.ledger import Conversion, Ledger
+from tensorsan.origins import plan
+from tensorsan.origins.probes import Site
+
+
+def check_feeds(ledger: Ledger, graph: Any, feeds: Any) -> None:
+    for key, value in feeds.items() if isinstance(feeds, dict) else ():
+        placeholder = graph.as_graph_element(key) if type(key) is str else key
+        if isinstance(placeholder, tensorflow.Tensor):
+            target = dtype_name(placeholder.dtype)
+            if changes.dtype_of(value) != target:
+                name = f"the placeholder {placeholder.op.name}"
+                ledger.check_input(Conversion("the feed", value, target, None, None, placeholder, name, name))
+
+
+def check_signature(ledger: Ledger, site: Site, operands: dict[str, Any]) -> None:
+    function = operands.get(plan.CALLEE)
+    if not isinstance(function, tensorflow.types.experimental.PolymorphicFunction):
+        return
+    for position, spec in enumerate(getattr(function, "input_signature", None) or ()):
+        value = operands.get(str(position))
+        adapter = adapter_for(value)
+        if isinstance(spec, tensorflow.TensorSpec) and adapter is not None and adapter.framework == "numpy":
+            conversion = Conversion(
+                site.name, value, dtype_name(spec.dtype), site, site.operand(str(position))
+            )
+            ledger.check_input(conversion)

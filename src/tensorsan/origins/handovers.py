@@ -1,0 +1,186 @@
+"""Frameworks hand the user's code new objects in place of those that it gave them.
+
+A traced function gets tracers for its arguments, a layer gets tensors for arrays, and a loop gets batches
+of a dataset. None has a tag. Each takes after what the running call, or else a dataset, was given.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from types import FrameType
+from typing import Any
+
+from tensorsan.arrays import ancestors
+from tensorsan.arrays.identity import IdentityCache
+from tensorsan.origins import marks, plan, values
+from tensorsan.origins.marks import AXES, DEVICE, DTYPE, Facts, Mark, Traits, derive
+from tensorsan.origins.probes import Site
+from tensorsan.origins.tracker import Observer, Tracker
+from tensorsan.patching import Patches
+
+SYMBOLIC = ("tf.SymbolicTensor", "jax.Tracer", "keras.KerasTensor")
+_HANDED_OVER = (*SYMBOLIC, "tf.Tensor", "jax.Array", "chainer.Variable")
+# Objects that take arrays now, and give them out in batches later.
+_TENSORFLOW_DATASET = ("tensorflow.python.data.ops.dataset_ops", "DatasetV2")
+_CHAINER_DATASETS = ("chainer.datasets", "chainer.iterators")
+_TAKING_CALLS = ("next", "get_next", "get_single_element")
+# Without x64, JAX gives a 64-bit array its 32-bit dtype, which is no new choice of the user's.
+NARROWED_BY_JAX = {"float64": "float32", "int64": "int32", "uint64": "uint32", "complex128": "complex64"}
+MOST_CALLS = 12
+
+
+def follow(framework: Any, tracker: Tracker, patches: Patches) -> None:
+    handovers_of(tracker)
+
+
+def handovers_of(tracker: Tracker) -> Handovers:
+    found = next((observer for observer in tracker.observers if type(observer) is Handovers), None)
+    if found is None:
+        found = Handovers(tracker)
+        tracker.observers = [found, *tracker.observers]  # First, as the checks read the marks.
+    return found
+
+
+class Handovers(Observer):
+    def __init__(self, tracker: Tracker) -> None:
+        self._tracker = tracker
+        self._datasets = IdentityCache()
+        self._stored: deque[Mark] = deque(maxlen=64)  # what recent datasets hold, the latest first
+        self._gives_ndarrays = False
+
+    def before(self, site: Site, operands: dict[str, Any]) -> None:
+        for operand in site.operands:
+            if operand.form != plan.ATTRIBUTE and any(map(self._is_stranger, operand.marks)):
+                calls = list(self._running_calls(sys._getframe(1)))
+                self._rename(operand, operands.get(operand.role), [c for c in calls if c is not site])
+
+    def after(self, site: Site, result: Any) -> None:
+        if site.form != plan.CALL:
+            return
+        if site.name in _TAKING_CALLS and self._stored:
+            made_here = (m for m in site.marks if m.trails[DTYPE].steps[0].place == site.place)
+            if any(mark.traits.dtype for mark in made_here):
+                site.marks = tuple(map(_of_unknown_origin, site.marks))
+                self._rename(site, result, [])
+        elif site.name == "device_put" and len(site.operands) > 2:
+            # It commits an array to a device, even to the one that it is on.
+            self._replace(site, result, [_reborn(mark, site, DEVICE) for mark in site.marks])
+        elif site.sort not in (values.ARRAY, values.NUMBER) and id(result) not in self._datasets.entries:
+            self._note_dataset(site, result)
+
+    def adopt(self, mark: Mark, calls: Sequence[Site]) -> Mark:
+        """`mark` with what is unknown of it filled in. `calls` are the user's running ones, innermost first."""
+        facts = Facts(mark.traits, mark.shape, mark.nbytes)
+        place, donors = None, []
+        for call in calls:
+            if donors := _alike(facts, self.given_to(call)):
+                place = call.place
+                break
+        else:
+            donors = [donor for donor in _alike(facts, self._stored) if _fits(donor, facts)]
+            if calls and mark.traits.container in SYMBOLIC:
+                place = calls[0].place
+            elif donors:
+                place = donors[0].trails[DTYPE].steps[-1].place
+        if place is None:
+            return mark
+        found = derive(facts, place, donors[:1])
+        trails = [own if own.known else own._replace(steps=found.trails[axis].steps + own.steps[1:],
+                                                     known=found.trails[axis].known)
+                  for axis, own in zip(AXES, mark.trails, strict=True)]  # fmt: skip
+        return mark._replace(trails=tuple(trails))
+
+    def given_to(self, call: Site) -> list[Mark]:
+        """The arrays among a call's operands, and in the datasets among them."""
+        return [
+            mark
+            for operand in call.operands
+            for mark in (*operand.marks, *self._datasets.entries.get(operand.identity, ()))
+            if mark.traits.dtype
+        ]
+
+    def _is_stranger(self, mark: Mark) -> bool:
+        container = mark.traits.container
+        return not mark.trails[DTYPE].known and (
+            container in _HANDED_OVER or (self._gives_ndarrays and container == "numpy.ndarray")
+        )
+
+    def _rename(self, site: Site, value: Any, calls: Sequence[Site]) -> None:
+        self._replace(site, value, [self.adopt(m, calls) if self._is_stranger(m) else m for m in site.marks])
+
+    def _replace(self, site: Site, value: Any, renamed: list[Mark]) -> None:
+        site.remember(tuple(renamed))
+        for _, array in values.arrays_in(value, 40):
+            for facts in values.facts_of(array):
+                if mark := next((m for m in renamed if m[:2] == facts[:2]), None):
+                    self._tracker.tags.put(array, mark)
+
+    def _running_calls(self, frame: FrameType | None) -> Iterator[Site]:
+        """Those of the user's calls that are waiting for a library, not for the user's own function."""
+        sources, found, is_library = self._tracker.sources, 0, False
+        while frame is not None and found < MOST_CALLS:
+            source = sources.get(frame.f_code.co_filename)
+            if source is None:
+                module = str(frame.f_globals.get("__name__"))
+                is_library |= not module.startswith(("tensorsan.", "tensorflow.python.autograph"))
+            elif is_library:
+                site = source.site_at(frame.f_code, frame.f_lasti, frame.f_lineno or 0)
+                if site is not None and site.form == plan.CALL:
+                    found += 1
+                    yield site
+                is_library = False
+            frame = frame.f_back
+
+    def _note_dataset(self, call: Site, result: Any) -> None:
+        bases = list(ancestors(type(result)))
+        if _TENSORFLOW_DATASET in bases:
+            returned = self._tracker.returned  # by the function that it maps
+            given = [*(returned.marks if returned else ()), *self.given_to(call)]
+            held = [derive(facts, call.place, _alike(facts, given)[:1]) for facts in _elements_of(result)]
+        elif bases and bases[0][0].startswith(_CHAINER_DATASETS):
+            held, self._gives_ndarrays = self.given_to(call), True
+        else:
+            return
+        self._datasets.remember(result, tuple(held))
+        self._stored.extendleft(reversed(held))
+
+
+def _elements_of(dataset: Any) -> Iterator[Facts]:
+    from tensorsan.arrays.tensorflow import ADAPTER
+
+    tensorflow = sys.modules["tensorflow"]
+    if type(dataset).__module__.startswith("tensorflow."):
+        for spec in tensorflow.nest.flatten(dataset.element_spec)[:16]:
+            if isinstance(spec, tensorflow.TensorSpec):
+                yield Facts(Traits("tf.Tensor", ADAPTER.dtype(spec), "cpu"), ADAPTER.shape(spec))
+
+
+def _alike(facts: Facts, candidates: Iterable[Mark]) -> list[Mark]:
+    """Those of its dtype, the ones whose shape fits first."""
+    dtype, is_jax = facts.traits.dtype, facts.traits.container.startswith("jax")
+    found = []
+    for mark in candidates:
+        have = mark.traits.dtype
+        if have == dtype or (is_jax and NARROWED_BY_JAX.get(have) == dtype):
+            found.append(mark._replace(traits=mark.traits._replace(dtype=dtype)))
+    return sorted(found, key=lambda mark: (mark.shape != facts.shape, not _fits(mark, facts)))
+
+
+def _fits(donor: Mark, facts: Facts) -> bool:
+    """Whether one shape is the other's, but for the size or the presence of a batch dimension."""
+    one, other = donor.shape or (), facts.shape or ()
+    return any(
+        len(mine) == len(theirs) and all(a == b or -1 in (a, b) for a, b in zip(mine, theirs, strict=True))
+        for mine, theirs in ((one[1:], other[1:]), (one[1:], other), (one, other[1:]))
+    )
+
+
+def _of_unknown_origin(mark: Mark) -> Mark:
+    return mark._replace(trails=tuple(trail._replace(known=False) for trail in mark.trails))
+
+
+def _reborn(mark: Mark, site: Site, axis: int) -> Mark:
+    born = marks.born(Facts(mark.traits, mark.shape, mark.nbytes), site.place, marks.NAMED)
+    return mark._replace(trails=tuple((born if a == axis else mark).trails[a] for a in AXES))
