@@ -1,4 +1,7 @@
-"""A sanitizer for tensor dtypes and devices, and a small library that prevents their faults."""
+"""A sanitizer for tensor dtypes and devices, and a small library that prevents their faults.
+
+PYTEST_DONT_REWRITE: a watched pytest has imported this package before it finds the plugin in it.
+"""
 
 from tensorsan.version import __version__
 
@@ -29,6 +32,21 @@ _MODULES = {
     "register_structure": "library.structures",
     "to_numpy": "library.reading",
 }
+
+
+def load_ipython_extension(shell: object) -> None:
+    """Called by `%load_ext tensorsan`."""
+    from tensorsan import ipython
+
+    ipython.load(shell)
+
+
+def unload_ipython_extension(shell: object) -> None:
+    """Called by `%unload_ext tensorsan`."""
+    from tensorsan import ipython
+
+    ipython.unload(shell)
+
 
 if TYPE_CHECKING:
     from tensorsan.library.batching import batches

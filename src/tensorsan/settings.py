@@ -7,22 +7,25 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tensorsan.findings import Finding, Location
-from tensorsan.kinds import SEVERITY, unknown_name
+from tensorsan.kinds import ERROR, SEVERITY, unknown_name
+
+if TYPE_CHECKING:
+    from tensorsan.findings import Finding, Location
 
 MOST_BYTES = 1_000_000
 SIMULATED = ("cuda", "mps")
+MOST_GPUS = {"cuda": 16, "mps": 1}
+_VARIABLE = "TENSORSAN_VERDICTS"
 
 
 class SettingsError(Exception):
     """A setting is wrong. The message is for the user, and names the file and the key."""
 
 
-@dataclass(frozen=True)
-class Settings:
+# No dataclass, whose import alone would delay each program's start by a tenth of tensorsan's share.
+class Settings(NamedTuple):
     ignore: tuple[str, ...] = ()
     strict: bool = False
     include: tuple[str, ...] = ()
@@ -35,13 +38,40 @@ class Settings:
         """None means that a flag was not given. Lists add up; other values replace."""
         return self._updated({key: value for key, value in flags.items() if value is not None})
 
+    def with_flags(self, flags: dict[str, Any], prefix: str = "--") -> Settings:
+        """As `overridden_by`, for what a user typed: a message names the flag."""
+        given = {key: value for key, value in flags.items() if value is not None}
+        for key, value in given.items():
+            _check(key, value, prefix)
+        settings = self._updated(given)
+        if "gpus" in given and not settings.simulate:
+            raise SettingsError(f"{prefix}gpus needs {prefix}simulate")
+        if settings.simulate and settings.gpus > (most := MOST_GPUS[settings.simulate]):
+            if "gpus" not in given and "simulate" in given:
+                return settings._replace(gpus=1)  # The file's number was for another device.
+            raise SettingsError(f"{prefix}gpus can be at most {most} for {settings.simulate}")
+        return settings
+
+    def fails(self, finding: Finding) -> bool:
+        return self.strict or finding.severity == ERROR
+
+    def variables(self) -> dict[str, str]:
+        """For the environment, so that a pytest within a run fails the tests that the run would count."""
+        return {_VARIABLE: " ".join(["strict"] * self.strict + list(self.ignore))}
+
+    def with_inherited(self) -> Settings:
+        words = os.environ.get(_VARIABLE, "").split()
+        return self.overridden_by(
+            strict="strict" in words or None, ignore=[w for w in words if w in SEVERITY]
+        )
+
     def _updated(self, values: dict[str, Any]) -> Settings:
         changes: dict[str, Any] = {}
         for key, value in values.items():
             _check(key, value)
             current = getattr(self, key)
             changes[key] = tuple(dict.fromkeys([*current, *value])) if isinstance(current, tuple) else value
-        return replace(self, **changes)
+        return self._replace(**changes)
 
 
 def _is_names(value: object) -> bool:
@@ -59,12 +89,12 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 
 
-def _check(key: str, value: Any) -> None:
+def _check(key: str, value: Any, prefix: str = "") -> None:
     if key not in _RULES:
         raise SettingsError(unknown_name("key", key[:80], list(_RULES)))
     is_right, expected = _RULES[key]
     if not is_right(value):
-        raise SettingsError(f"{key} must be {expected}, not {value!r:.80}")
+        raise SettingsError(f"{prefix}{key} must be {expected}, not {value!r:.80}")
     if key == "ignore":
         for kind in value:
             if kind not in SEVERITY:

@@ -110,3 +110,8 @@ def test_a_fragments_styles_are_scoped():
 
 def test_a_clean_run_says_so():
     assert "no findings" in html.dumps(Report())
+
+
+def test_quoted_code_in_a_message_is_code_and_stays_text(report):
+    report.findings[0].message = "`a<b>` is on cpu"
+    assert '<h2><code class="ts-quoted">a&lt;b&gt;</code> is on cpu</h2>' in html.dumps(report)

@@ -73,7 +73,7 @@ def test_every_part_of_a_report_is_shown(report):
         "unchanged by the conversion (checked)",
         "note: PyTorch calls",
         "tensorsan: the check of JAX's casts is off",
-        "2 errors and 3 warnings. The GPU was simulated (cuda). --timeout ended the program",
+        "2 errors and 3 warnings.\nThe GPU was simulated (cuda). --timeout ended the program",
     ]:
         assert part in text
 
@@ -184,3 +184,19 @@ def test_a_closed_pipe_changes_no_exit_code():
 def test_sizes():
     sizes = [wording.size(count) for count in (0, 999, 1000, 65_536, 999_600, 1_600_000_000)]
     assert sizes == ["0 B", "999 B", "1 kB", "66 kB", "1 MB", "1.6 GB"]
+
+
+def test_nothing_is_said_twice(at):
+    struck, loop = at(3, "a + noise", "noise"), at(9, "[step() for _ in rows]", "step()")
+    moved = at(1, "model.cuda()")
+    noise = Operand("noise", "CPU tensor", dtype="float32", at=struck, trail=(Step(moved),))
+    finding = Finding(
+        "device-mismatch",
+        "a clash",
+        struck,
+        operands=(noise,),
+        callers=(loop, replace(loop, column=0)),
+        related={"model-moved": moved},
+    )
+    text = terminal.render_finding(finding, color=False)
+    assert [text.count(part) for part in ("called from", "model.cuda()", "noise")] == [1, 1, 1]

@@ -5,10 +5,14 @@ from __future__ import annotations
 import importlib
 import os
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from tensorsan.cache import write_atomically
-from tensorsan.findings import Report, merge
-from tensorsan.reports import ReportError, json_format
+from tensorsan.reports import ReportError
+
+# A path is checked before the program starts, which must not wait for the formats.
+if TYPE_CHECKING:
+    from tensorsan.findings import Report
 
 # The module that has `dumps(report)` for each suffix.
 FORMATS = {".json": "json_format", ".sarif": "sarif", ".html": "html"}
@@ -52,6 +56,8 @@ def write_alone(report: Report, path: PathName) -> None:
 
 
 def read(path: PathName) -> Report:
+    from tensorsan.reports import json_format
+
     try:
         with open(path, "rb") as file:
             return json_format.loads(file.read(json_format.MOST_BYTES + 1))
@@ -65,6 +71,8 @@ def read(path: PathName) -> Report:
 
 def merge_reports(reports: Iterable[Report]) -> Report:
     """One report from those of several processes, with one finding per cause."""
+    from tensorsan.findings import Report, merge
+
     parts = list(reports)
     if len(parts) == 1:
         return parts[0]

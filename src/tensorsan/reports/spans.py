@@ -27,11 +27,12 @@ def marked_lines(finding: Finding) -> tuple[list[MarkedLine], list[str]]:
     lines = {finding.at.line: MarkedLine(finding.at)} if finding.at.source.strip() else {}
     unplaced = []
     for index, operand in enumerate(finding.operands):
-        at, label = operand.at, wording.label(operand, finding)
+        at = operand.at
         if at and at.source.strip() and (at.file, at.cell) == (finding.at.file, finding.at.cell):
+            label = wording.span_label(operand, finding)
             lines.setdefault(at.line, MarkedLine(at)).spans.append(Span(*extent(at), label, index == 0))
         else:
-            unplaced.append(label)
+            unplaced.append(wording.label(operand, finding))
     has_primary = any(span.primary for line in lines.values() for span in line.spans)
     if not has_primary and finding.at.source.strip():
         lines[finding.at.line].spans.append(Span(*extent(finding.at), "", True))

@@ -9,7 +9,6 @@ from tensorsan.reports import wording
 from tensorsan.reports.text import Screen, cells, clipped, emit
 
 MOST_STEPS = 6
-MOST_CALLERS = 3
 MOST_OTHER_ORIGINS = 4
 WIDEST_CODE = 60
 INDENT = " " * 5
@@ -43,13 +42,14 @@ def _summary(report: Report, screen: Screen) -> list[str]:
     totals = f"{wording.totals(findings)}."
     if not findings:
         return screen.entry("tensorsan: ", "strong", " ".join([totals, *wording.circumstances(report)]))
-    sentences = [wording.outcome(findings[0])] if len(findings) == 1 else []
-    sentences += wording.circumstances(report)
+    outcome = wording.outcome(findings[0]) if len(findings) == 1 else ""
     severity = min(finding.severity for finding in findings)  # "error" sorts first
     kinds = {finding.kind for finding in findings}
     hint = f"For the why, run `tensorsan explain {kinds.pop() if len(kinds) == 1 else 'KIND'}`."
-    lead = f"{totals} " if sentences else totals
-    return [*screen.entry(lead, severity, " ".join(sentences)), *screen.entry("", "", hint, "faint")]
+    lines = screen.entry(f"{totals} " if outcome else totals, severity, outcome)
+    if circumstances := " ".join(wording.circumstances(report)):
+        lines += screen.entry("", "", circumstances)
+    return lines + screen.entry("", "", hint, "faint")
 
 
 def _finding(finding: Finding, screen: Screen) -> list[str]:
@@ -59,7 +59,7 @@ def _finding(finding: Finding, screen: Screen) -> list[str]:
     lines = screen.entry(f"{finding.severity}[{finding.kind}]: ", finding.severity, finding.message, "strong")
     lines += screen.entry(" " * excerpt.gutter + "--> ", "frame", _place_and_function(finding.at))
     lines += excerpt.draw()
-    for caller in finding.callers[:MOST_CALLERS]:
+    for caller in wording.callers(finding):
         lines += screen.entry(
             " " * excerpt.gutter + " = ", "frame", f"called from {_place_and_function(caller)}"
         )
@@ -86,8 +86,7 @@ def _places(finding: Finding, screen: Screen) -> list[str]:
             sections.append(("and also from", style, _step_rows(path.other_origins, MOST_OTHER_ORIGINS)))
     if finding.also_at:
         sections.append(("it also struck at", "strong", [_row(at) for at in finding.also_at]))
-    if finding.related:
-        rows = [_row(at, wording.role(name)) for name, at in finding.related.items()]
+    if rows := [_row(at, role) for role, at in wording.related(finding)]:
         sections.append(("see also", "strong", rows))
 
     table = _Table([row for _, _, rows in sections for row in rows], screen)

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from tensorsan.findings import Finding, Location, Operand, Report, Step
-from tensorsan.kinds import ERROR, WARNING
+from tensorsan.kinds import BAD_DEVICE, ERROR, WARNING, WRONG_CONTAINER
 
 UNCHECKED = "not yet checked: `tensorsan fix` checks a patch by running it"
+MOST_CALLERS = 3
+_NO_NAMES = ("a value", "the value")
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def shape(sizes: Sequence[int | None] | None) -> str:
 def value(operand: Operand, finding: Finding) -> str:
     """`float64[32, 1, 64] on cpu`, led by the container where that is the point."""
     containers = {other.container for other in finding.operands} | {finding.wanted.container}
-    telling = len(containers - {""}) > 1 or not operand.dtype or len(finding.operands) == 1
+    telling = len(containers - {""}) > 1 or not operand.dtype or finding.kind == WRONG_CONTAINER
     words = [operand.container if telling else "", operand.dtype + shape(operand.shape)]
     text = " ".join(filter(None, words)) or operand.trait
     return f"{text} on {operand.device}" if operand.device else text
@@ -74,9 +76,27 @@ def label(operand: Operand, finding: Finding) -> str:
     return ": ".join(filter(None, [operand.name, value(operand, finding)]))
 
 
+def span_label(operand: Operand, finding: Finding) -> str:
+    """The label beside the operand's own code, which it need not repeat."""
+    is_needless = operand.name in _NO_NAMES or (operand.at is not None and operand.name == operand.at.code)
+    return value(operand, finding) if is_needless else label(operand, finding)
+
+
+def callers(finding: Finding) -> list[Location]:
+    """The innermost few, each line once: a comprehension or a recursion is on the stack several times."""
+    lines = {line_of(at): at for at in finding.callers}
+    return list(lines.values())[:MOST_CALLERS]
+
+
+def related(finding: Finding) -> list[tuple[str, Location]]:
+    """The lines that play a role, without those that a path already shows."""
+    shown = {step.at for path in paths(finding) for step in path.steps}
+    return [(role(name), at) for name, at in finding.related.items() if at not in shown]
+
+
 def paths(finding: Finding) -> list[Path]:
     """The offending value's path, which is always there, then those of the others that have one."""
-    first, *others = finding.operands or (Operand("", "value"),)
+    first, *others = finding.operands or (Operand("", "device" if finding.kind == BAD_DEVICE else ""),)
     steps = first.trail
     if finding.origin and line_of(finding.origin) not in {line_of(step.at) for step in steps}:
         steps = (Step(finding.origin), *steps)
@@ -178,9 +198,17 @@ def circumstances(report: Report) -> list[str]:
         sentences.append(f"The GPU was simulated ({report.simulate}).")
     if report.timed_out:
         sentences.append("--timeout ended the program; what it had not reached is unchecked.")
+    elif report.exit_code and report.exit_code < 0:
+        sentences.append(f"The program was ended by {_signal_name(-report.exit_code)}.")
     elif report.exit_code:
         sentences.append(f"The program ended with exit code {report.exit_code}.")
     return sentences
+
+
+def _signal_name(number: int) -> str:
+    import signal
+
+    return next((known.name for known in signal.Signals if known == number), f"signal {number}")
 
 
 def plain_text(finding: Finding) -> list[str]:

@@ -5,13 +5,17 @@ from __future__ import annotations
 import os
 import signal
 import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from tensorsan.findings import Report
-from tensorsan.kinds import ERROR
-from tensorsan.reports import ReportError, files, github, terminal
+from tensorsan.reports import ReportError, files
 from tensorsan.running import options as shared
-from tensorsan.running.runs import ProgramError, run
-from tensorsan.settings import SettingsError
+from tensorsan.running.runs import ProgramError, run, suggested
+from tensorsan.settings import Settings, SettingsError
+
+if TYPE_CHECKING:
+    from tensorsan.findings import Report
+    from tensorsan.running.ranks import Rank
 
 WRONG_CALL = 2
 
@@ -27,30 +31,68 @@ def main(argv: list[str]) -> int:
         options, command, settings = shared.parse(parser, argv)
         for path in options.report:
             files.check_writable(path)
-        report = run(command, settings)
+        rank = _rank(command, settings)
+        report = rank.run() if rank else run(command, settings)
     except (ProgramError, ReportError, SettingsError) as error:
-        print(f"tensorsan: {error}", file=sys.stderr)
+        from tensorsan.reports.text import harmless
+
+        print(f"tensorsan: {harmless(str(error))}", file=sys.stderr)
         return WRONG_CALL
 
-    code = exit_code(report, strict=settings.strict)
-    for path in options.report:
+    is_saved = _save(report, options.report)
+    if rank:
+        _report_with_other_ranks(rank, report, options.report)
+    else:
+        _show(report)
+    code = report.exit_code or int(any(map(settings.fails, report.findings)))
+    if code < 0:
+        _die_as_the_program_did(-code)
+    return code or (0 if is_saved else WRONG_CALL)
+
+
+def _rank(command: Sequence[str], settings: Settings) -> Rank | None:
+    """This process's place among those that a launcher, such as torchrun, has started on this machine."""
+    number, count = (os.environ.get(name, "") for name in ("LOCAL_RANK", "LOCAL_WORLD_SIZE"))
+    if not (number.isdecimal() and count.isdecimal() and int(count) > max(int(number), 1)):
+        return None
+    from tensorsan.running.ranks import Rank
+
+    return Rank(int(number), int(count), command, settings)
+
+
+def _save(report: Report, paths: list[str]) -> bool:
+    """Add the suggestions, and write each file. One that cannot be written becomes a notice."""
+    report.findings = suggested(report.findings, os.path.realpath(os.curdir))
+    failures = []
+    for path in paths:
         try:
             files.write(report, path)
         except ReportError as error:
-            report.notices.append(str(error))
-            code = code or WRONG_CALL
+            failures.append(str(error))
+    report.notices += failures
+    return not failures
+
+
+def _show(report: Report) -> None:
+    from tensorsan.reports import github, terminal
+
     # A failure of another kind looks exactly as under Python.
     if report.findings or report.notices or not report.exit_code:
         terminal.show(report, sys.stderr)
     github.annotate(report, sys.stderr)
-    if code < 0:
-        _die_as_the_program_did(-code)
-    return code
 
 
-def exit_code(report: Report, *, strict: bool) -> int:
-    failed = any(strict or finding.severity == ERROR for finding in report.findings)
-    return report.exit_code or int(failed)
+def _report_with_other_ranks(rank: Rank, report: Report, paths: list[str]) -> None:
+    if not report.exit_code:
+        rank.wait_for_others()
+    for orphan in rank.orphans():
+        _save(orphan, paths)
+        report.notices += orphan.notices
+    with rank.unshown(report) as unshown:
+        if unshown is not None:
+            unshown.findings = suggested(unshown.findings, os.path.realpath(os.curdir))
+            _show(unshown)
+    rank.leave()
 
 
 def _die_as_the_program_did(number: int) -> None:

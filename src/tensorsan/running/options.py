@@ -7,14 +7,14 @@ import os
 from collections.abc import Sequence
 
 from tensorsan import settings as settings_file
-from tensorsan.running.runs import ProgramError, check_script
+from tensorsan.running.runs import check_script
 from tensorsan.settings import SIMULATED, Settings
 
 
 def program_parser(command: str, description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog=f"tensorsan {command}",
-        usage="%(prog)s [options] (script.py | -m module) [args]",
+        usage="%(prog)s [options] (script.py | notebook.ipynb | -m module) [args]",
         description=description,
         allow_abbrev=False,
     )
@@ -48,10 +48,7 @@ def parse(
     stored = settings_file.load(start)
     if stored == Settings():
         stored = settings_file.load(os.getcwd())
-    settings = stored.overridden_by(**{name: getattr(options, name, None) for name in names})
-    if options.gpus is not None and not settings.simulate:
-        raise ProgramError("--gpus needs --simulate")
-    return options, command, settings
+    return options, command, stored.with_flags({name: getattr(options, name, None) for name in names})
 
 
 def _split(parser: argparse.ArgumentParser, argv: list[str]) -> tuple[list[str], list[str]]:

@@ -116,7 +116,7 @@ def curve(index: int, count: int) -> str:
 def source_lines(finding: Finding) -> list[tuple[int, list[tuple[str, str | None, str]]]]:
     """Each line's number and pieces. A piece is text, the tint of its mark if it has one, and a label."""
     values = {
-        wording.label(operand, finding): getattr(operand, axis(finding)) for operand in finding.operands
+        wording.span_label(operand, finding): getattr(operand, axis(finding)) for operand in finding.operands
     }
     marked, _ = marked_lines(finding)
     indent = min((len(line.at.source) - len(line.at.source.lstrip()) for line in marked), default=0)
@@ -138,15 +138,20 @@ def source_lines(finding: Finding) -> list[tuple[int, list[tuple[str, str | None
     return drawn
 
 
+def quoted_parts(text: str) -> list[str]:
+    """Words and `code` in turn."""
+    return text.split("`") if text.count("`") % 2 == 0 else [text]
+
+
 def abridged(text: str) -> str:
     half = LONGEST_CODE // 2
     return text if len(text) <= LONGEST_CODE else f"{text[:half]} … {text[-half:]}"
 
 
 def other_places(finding: Finding) -> list[tuple[str, Location]]:
-    places = [("called from", at) for at in finding.callers[:3]]
+    places = [("called from", at) for at in wording.callers(finding)]
     places += [("also struck at", at) for at in finding.also_at]
-    return places + [(wording.role(name), at) for name, at in finding.related.items()]
+    return places + wording.related(finding)
 
 
 def suggested_lines(finding: Finding) -> list[tuple[int, str]]:

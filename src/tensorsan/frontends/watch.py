@@ -1,0 +1,147 @@
+"""A sanitizer in a process that is already running, and that wants its findings as they come."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+from tensorsan import journal
+from tensorsan.findings import Finding
+from tensorsan.origins.sources import Source
+from tensorsan.running import watched
+from tensorsan.running.environment import Orders
+from tensorsan.running.runs import suggested
+from tensorsan.sanitizer import Sanitizer
+from tensorsan.settings import Settings, without_ignored
+
+
+class Watch:
+    """Uses the process's sanitizer if a parent has given it one, and else installs its own."""
+
+    def __init__(self, root: str, settings: Settings, refuse: Callable[[str], None]) -> None:
+        """`refuse` hears why the GPU cannot be simulated, perhaps much later, in `import torch`."""
+        self._refuse = refuse
+        self._process = os.getpid()
+        self._suggestions: dict[object, Finding] = {}
+        self._environment: dict[str, str | None] = {}
+        self.is_inherited = watched.current is not None
+        if watched.current is not None:
+            self.sanitizer = watched.current
+            orders = Orders.received()
+            self.root = orders.root
+            self.settings = settings.with_inherited()._replace(
+                stop=settings.stop or not orders.repairs,
+                include=orders.include,
+                simulate=orders.simulate,
+                gpus=orders.gpus,
+            )
+            # Its siblings, such as xdist's other workers, must not be heard. The parent reads subfolders.
+            self.folder = tempfile.mkdtemp(dir=orders.journal)
+            self.sanitizer.journal.move_to(self.folder)
+        else:
+            self.root = os.path.realpath(root)
+            self.settings = settings._replace(simulate="")
+            self.folder = tempfile.mkdtemp(prefix="tensorsan-")
+            self.sanitizer = Sanitizer(self.folder, root=self.root, include=settings.include)
+            self.sanitizer.install()
+            self._adopt_imported_modules()
+        self._reader = journal.Reader(self.folder)
+        self.change(self.settings)
+
+    def simulate(self, backend: str, gpus: int) -> None:
+        """Takes effect at once if PyTorch has been imported, and else when it is."""
+        if not backend or (backend, gpus) == (self.settings.simulate, self.settings.gpus):
+            return
+        if self.settings.simulate:
+            current = f"{self.settings.gpus} x {self.settings.simulate}"
+            self._refuse(f"this process already simulates {current}, which cannot be changed while it runs")
+            return
+        self.change(self.settings._replace(simulate=backend, gpus=gpus))
+        self.sanitizer.after_import.add("torch", "the simulated GPU", self._start_simulator)
+
+    def _start_simulator(self, torch: Any) -> None:
+        from tensorsan import simulator
+
+        settings = self.settings
+        try:
+            simulator.install(settings.simulate, settings.gpus, self.sanitizer.journal.notice)
+        except simulator.SimulatorUnavailable as error:
+            self.change(settings._replace(simulate=""))
+            self._refuse(f"cannot simulate {settings.simulate}: {error}")
+
+    def change(self, settings: Settings) -> None:
+        """For this process, and for those that it starts from now on."""
+        self.settings = settings
+        self.sanitizer.inspector.repairs = not settings.stop
+        self._restore_environment()
+        orders = Orders(
+            self.folder, self.root, not settings.stop, settings.include, settings.simulate, settings.gpus
+        )
+        variables = {**orders.variables(), **settings.variables()}
+        if self.is_inherited:
+            del variables["PYTHONPATH"]
+        self._environment = {name: os.environ.get(name) for name in variables}
+        os.environ.update(variables)
+
+    def _restore_environment(self) -> None:
+        for name, value in self._environment.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+    def _adopt_imported_modules(self) -> None:
+        """It is too late to follow their values, but a fault in them is still at a line of the user's."""
+        for name, module in list(sys.modules.items()):
+            # Past the module's own `__getattr__`, which may import or warn.
+            path = object.__getattribute__(module, "__dict__").get("__file__") if _is_module(module) else None
+            if type(path) is str and path.endswith(".py") and self.sanitizer.user_code.holds(path, name):
+                try:
+                    with open(path, "rb") as file:
+                        self.sanitizer.tracker.sources.setdefault(path, Source(path, file.read()))
+                except OSError:
+                    continue
+
+    def news(self) -> tuple[list[Finding], list[str]]:
+        """What has struck since the last call, here and in child processes, and the new notices."""
+        return self._unignored(*self._reader.news())
+
+    def everything(self) -> tuple[list[Finding], list[str]]:
+        return self._unignored(*journal.read(self.folder))
+
+    def _unignored(self, findings: list[Finding], notices: list[str]) -> tuple[list[Finding], list[str]]:
+        kept, comment_notices = without_ignored(findings, self.settings, folder=self.root)
+        return kept, notices + comment_notices
+
+    def with_suggestions(self, findings: Iterable[Finding]) -> list[Finding]:
+        """A cause that fails a hundred tests is studied once."""
+        result = []
+        for finding in findings:
+            key = finding.kind, finding.at, finding.origin, finding.wanted
+            if key not in self._suggestions:
+                self._suggestions[key] = suggested([finding], self.root)[0]
+            studied = self._suggestions[key]
+            result.append(replace(finding, help=studied.help, suggestion=studied.suggestion))
+        return result
+
+    def shadow(self, module: Any, name: str, value: object) -> None:
+        """Stand in for a builtin within one module, until the watch is closed."""
+        setattr(module, name, value)
+        self.sanitizer.patches.on_undo(lambda: delattr(module, name))
+
+    def close(self) -> None:
+        self._restore_environment()
+        if self.is_inherited:
+            self.sanitizer.journal.move_to(os.path.dirname(self.folder))
+        elif os.getpid() == self._process:
+            self.sanitizer.remove()
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def _is_module(value: object) -> bool:
+    return issubclass(type(value), type(sys))
