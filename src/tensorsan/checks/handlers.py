@@ -32,11 +32,14 @@ _COURIERS = (
     ("multiprocessing/process.py", "_bootstrap"),
     ("asyncio/events.py", "_run"),
     ("pluggy/_callers.py", "_multicall"),
+    ("pluggy/_execution.py", "_multicall"),
 )
 # Where an error ends as a failure: a thread's, a test's or a cell's.
 _ENDS = (
     ("threading.py", "_bootstrap_inner"),
     ("_pytest/runner.py", "from_call"),
+    ("_pytest/fixtures.py", "_teardown_yield_fixture"),
+    ("unittest/case.py", "_callSetUp"),
     ("unittest/case.py", "_callTestMethod"),
     ("IPython/core/interactiveshell.py", "run_code"),
 )
