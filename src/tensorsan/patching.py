@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 PACKAGE = os.path.dirname(os.path.abspath(__file__)) + os.sep
 _ABSENT = object()
+_IS_FUNCTION = 1  # CO_OPTIMIZED
 
 
 class Patches:
@@ -61,3 +64,19 @@ def quiet_compiler() -> Iterator[None]:
         yield
     finally:
         filters[:] = [rule for rule in filters if rule is not rules[0] and rule is not rules[1]]
+
+
+def variables_of(frame: FrameType) -> dict[str, Any]:
+    """A copy of a frame's variables. Use it in place of `f_locals`.
+
+    Before Python 3.13 that leaves a snapshot in a running function, which keeps its arrays alive.
+    """
+    namespace = frame.f_locals
+    if type(namespace) is not dict:  # A class may be built in a mapping that runs the program's code.
+        return dict(namespace) if type(namespace).__name__ == "FrameLocalsProxy" else {}
+    variables, code = dict(namespace), frame.f_code
+    # Three references: the frame's, ours and the argument. One more is the program's or a debugger's.
+    if code.co_flags & _IS_FUNCTION and frame.f_trace is None and sys.getrefcount(namespace) == 3:
+        for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+            namespace.pop(name, None)
+    return variables

@@ -12,6 +12,7 @@ from typing import Any
 from tensorsan.origins.tracker import Tracker, describe_failure
 from tensorsan.patching import PACKAGE, Patches, hide_own_frame, pass_on_interruption
 
+_GENERATED = "__autograph_generated_file"  # TensorFlow writes these to the temporary folder.
 _INSTALL_FOLDERS = {"site-packages", "dist-packages"}
 # Libraries even when they are installed from a checkout, unless they are included by name.
 _FRAMEWORKS = frozenset((
@@ -31,7 +32,7 @@ class UserCode:
         self._folders: dict[str, str] = {}
 
     def holds(self, path: str, module: str = "") -> bool:
-        if path.startswith(PACKAGE):
+        if path.startswith(PACKAGE) or os.path.basename(path).startswith(_GENERATED):
             return False
         if any(module == name or module.startswith(name + ".") for name in self._include):
             return True

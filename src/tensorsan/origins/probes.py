@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from tensorsan.origins import plan
@@ -55,7 +57,7 @@ class Guard(Probe):
 
 
 class Statement(Probe):
-    __slots__ = ("drowsy", "guard", "handles_arrays", "has_run", "runs_left", "tracker")
+    __slots__ = ("drowsy", "guard", "handles_arrays", "has_run", "runs_left", "samples", "tracker")
 
     def __init__(self, tracker: Tracker, guard: Guard) -> None:
         self.tracker, self.guard = tracker, guard
@@ -74,7 +76,30 @@ class Statement(Probe):
     def wake(self, runs: int = RUNS_AFTER_NEWS) -> None:
         self.drowsy = False
         self.runs_left = max(self.runs_left, runs)
-        setattr(self.guard, plan.ASLEEP, False)
+        setattr(self.guard, plan.ASLEEP, not self.tracker.is_on)
+
+    def sample(self) -> None:
+        """Never back off for good: see single runs in full, at growing intervals, waking nobody else."""
+        if type(self) is Statement:
+            self.samples = _samples()
+            self.handles_arrays = True
+            self.__class__ = SampledStatement
+            self.guard.review()
+
+
+def _samples() -> Iterator[bool]:
+    """False for the runs that are seen: about four in each doubling of their number."""
+    return chain(*[chain(repeat(True, int(4 * 2 ** (step / 4))), [False]) for step in range(120)])
+
+
+class SampledStatement(Statement):
+    __slots__ = ()
+    _is_resting: Any = vars(Statement)["drowsy"]
+
+    def _is_skipped(self) -> bool:
+        return bool(self._is_resting and next(self.samples, True))
+
+    drowsy: Any = property(_is_skipped, _is_resting.__set__)
 
 
 class Site(Probe):
@@ -160,6 +185,6 @@ class Site(Probe):
 
 
 ENTRY_POINTS = (
-    *(Statement.begin, Site.see, Site.see_only, Site.watch),
+    *(Statement.begin, SampledStatement._is_skipped, Site.see, Site.see_only, Site.watch),
     *(Site.watch_returned, Site.watch_receiver, Site.returning),
 )

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _LIBRARY = os.path.dirname(os.__file__)
-_DEPENDENCIES = ("filelock", "platformdirs")
+_OWN = ("tensorsan", "filelock", "platformdirs")
 _CALLED_BY_THE_PROGRAM = ("arrays", "library")
 
 
@@ -26,6 +26,7 @@ class OwnImports:
     def __init__(self, loaded_by_python: set[str]) -> None:
         self._loaded_by_python = loaded_by_python
         self._path = list(sys.path)  # Python has not yet put the script's folder in front.
+        self._latest: tuple[list[str], set[str]] = (self._path, set())  # a path, and the names it shadows
         self._import = builtins.__import__
         self._builtins = {**vars(builtins), "__import__": self._own_import}
         self._hidden: dict[str, ModuleType] = {}
@@ -54,18 +55,22 @@ class OwnImports:
             self._hidden.update(_take_out(shadowed))
 
     def _own_import(self, name: str, *arguments: Any, **keywords: Any) -> ModuleType:
+        if sys.path != self._latest[0]:
+            folders = sys.path[: sys.path.index(_LIBRARY)] if _LIBRARY in sys.path else []
+            added = [folder for folder in folders if folder not in self._path]
+            self._latest = list(sys.path), {name for folder in added for name in self._shadows_in(folder)}
         package = name.partition(".")[0]
-        if package not in sys.stdlib_module_names and package not in _DEPENDENCIES:
+        if not self._latest[1] or (package not in sys.stdlib_module_names and package not in _OWN):
             return self._import(name, *arguments, **keywords)
-        folders = sys.path[: sys.path.index(_LIBRARY)] if _LIBRARY in sys.path else []
-        names = {name for folder in folders if folder not in self._path for name in self._shadows_in(folder)}
-        shadowed = {name for name in names if not _is_standard(sys.modules.get(name))}
-        if not shadowed:
+        # The usual statement in a function finds its module loaded, and must not disturb other threads.
+        loaded, wanted = sys.modules.get(name), arguments[2] if len(arguments) > 2 else None
+        if loaded and package not in self._latest[1] and all(hasattr(loaded, one) for one in wanted or ()):
             return self._import(name, *arguments, **keywords)
         with self._lock:
+            shadowed = {name for name in self._latest[1] if not _is_standard(sys.modules.get(name))}
             theirs, path = _take_out(shadowed), sys.path
             sys.modules.update(_take_out(shadowed, self._hidden))
-            sys.path = list(self._path)
+            sys.path = [folder for folder in path if not self._shadows.get(folder)]
             try:
                 return self._import(name, *arguments, **keywords)
             finally:

@@ -6,6 +6,7 @@ import contextlib
 import gc
 import operator
 import os
+import runpy
 import sys
 from functools import partial
 from importlib.machinery import SourceFileLoader
@@ -33,27 +34,24 @@ class MainScript:
         self._is_running = False
 
     def claim(self) -> None:
-        # An installed command, such as `pytest` or `torchrun`, is no code of the user's.
-        if self._path.endswith(".py") or self._sanitizer.user_code.holds(self._path):
-            sys.path_hooks.insert(0, self._hook)
+        path = self._path
+        if not path.endswith(".py") and not self._sanitizer.user_code.holds(path):
+            return  # An installed command, such as `pytest` or `torchrun`, is no code of the user's.
+        try:
+            with open(path, "rb") as file:
+                data = file.read()
+            if b"coding" not in b"".join(data[:1000].splitlines()[:2]):
+                data.decode()  # `compile` overlooks bad bytes in a comment, where Python refuses the file.
+            original = compile(data, path, "exec", dont_inherit=True)
+        except (SyntaxError, ValueError, OSError, RecursionError, MemoryError):
+            return  # Python reads it for itself, and says what is wrong in its own words.
+        self._code = self._sanitizer.tracker.instrument(original, data, path)
+        sys.path_hooks.insert(0, self._hook)
 
     def _hook(self, path: str) -> MainScript:
         if os.path.abspath(path) != os.path.abspath(self._path):
             raise ImportError
         sys.path_hooks.remove(self._hook)
-        self._path = path
-        try:
-            with open(path, "rb") as file:
-                data = file.read()
-            if b"coding" not in b"".join(data.splitlines()[:2]):
-                data.decode()  # `compile` overlooks bad bytes in a comment, where Python refuses the file.
-            original = compile(data, path, "exec", dont_inherit=True)
-        except (SyntaxError, ValueError, OSError, RecursionError, MemoryError):
-            raise ImportError from None  # Python reads it for itself, and says what is wrong in its own words.
-        self._code = self._sanitizer.tracker.instrument(original, data, path)
-
-        import runpy
-
         self._restore = partial(setattr, runpy, "_run_module_as_main", vars(runpy)["_run_module_as_main"])
         # `format` reads the three properties in turn, and ignores the arguments that Python adds.
         vars(runpy)["_run_module_as_main"] = partial("{0.prepared}{0.executed}{0.finished}".format, self)

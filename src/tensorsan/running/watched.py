@@ -54,12 +54,9 @@ def _is_tensorsan_itself() -> bool:
 def _explain_last_error(sanitizer: Sanitizer, process: int) -> None:
     error = getattr(sys, "last_value", None)
     # pytest and debuggers set this too, but then Python's own exit has not printed it.
-    if (
-        error is not None
-        and os.getpid() == process
-        and "_pytest" not in sys.modules
-        and not hasattr(sys, "ps1")
-    ):
+    is_fatal = os.getpid() == process and "_pytest" not in sys.modules and not hasattr(sys, "ps1")
+    # After Ctrl-C, any `eval` (a named tuple's, on import) makes Python forget to die of the signal.
+    if error is not None and is_fatal and not isinstance(error, KeyboardInterrupt):
         sanitizer.inspector.escaped(error)
 
 
