@@ -62,6 +62,16 @@ BY_CAUSE: dict[str, tuple[Rule, ...]] = {
     "not-a-variable": (tracing.keep_variable,),
     "forked-worker": (bad_devices.move_in_loop, bad_devices.no_workers),
     "needs-grad": (containers.detach,),
+    "narrow-destination": (silent.wider_destination,),
+    "narrow-operand": (silent.wider_operand,),
+    "narrow-placeholder": (silent.wider_input,),
+    "default-float": (silent.named_dtype,),
+    "x64-disabled": (silent.jax_in_64_bits,),
+    "merged-columns": (silent.separate_columns,),
+    "missing-values": (silent.nullable_integers,),
+    "feed-widens": (silent.compact_input,),
+    "mixed-operands": (silent.narrow_the_small_side,),
+    "integers-to-float64": (silent.say_which_float,),
     "not-json": (containers.plain_numbers,),
 }
 BY_KIND: dict[str, tuple[Rule, ...]] = {
@@ -87,16 +97,17 @@ BY_KIND: dict[str, tuple[Rule, ...]] = {
         containers.at_strike,
         operations.drop_statement,
     ),
-    kinds.LOSSY_CAST: (silent.matching_placeholder, silent.jax_in_64_bits, silent.wider_target),
-    kinds.HIDDEN_COPY: (silent.matching_placeholder, silent.narrow_the_small_side, silent.convert_once),
-    kinds.SILENT_PROMOTION: (silent.narrow_the_small_side, silent.stay_narrow),
+    kinds.HIDDEN_COPY: (silent.convert_once,),
+    kinds.SILENT_PROMOTION: (silent.narrow_the_small_side, silent.say_which_float),
     kinds.DISCARDED_CONVERSION: (operations.assign_result,),
 }
 # For these the general rules would convert the wrong way.
 _NO_GENERAL_RULES = (
     "autocast-banned",
     "generator-device",
+    "feed-widens",
     "host-read",
+    "integers-to-float64",
     "model-dtype",
     "needs-cpu",
     "needs-grad",

@@ -44,6 +44,8 @@ CONVERTERS = frozenset(
     ["tensor", "as_tensor", "array", "asarray", "ascontiguousarray", "constant", "convert_to_tensor"]
 )
 _REINTERPRETERS = ("frombuffer", "fromfile", "memmap", "view", "decode_raw", "fromstring", "bitcast")
+# Told to make integers, these would truncate where nothing can watch.
+_FRACTIONS = ("linspace", "logspace", "loadtxt", "genfromtxt", "rand", "randn", "normal", "uniform")
 _CASTS = ("astype", "to", "type", "cast")
 
 
@@ -100,10 +102,15 @@ def retype(spot: Spot, want: str, like: Node | None = None) -> list[Edit]:
         return [replace(node, f"{node.text}.0")]
     dtype = f"{like.text}.dtype" if like else dtype_text(node, _dtype_family(node, family), want)
     if node.kind == "Attribute" and node.name == "values" and family == "numpy":
-        return [replace(node["attr"], f"to_numpy(dtype={dtype})"), *_watching(node.receiver, spot, want)]
+        return [replace(node["attr"], f"to_numpy(dtype={dtype})"), *_watching(node.receiver, want)]
     if node.kind != "Call" or node.name in _REINTERPRETERS:
         return []
-    data = _watching(_converted_by(node), spot, want)
+    data = _watching(_converted_by(node), want)
+    if category(want) not in ("float", "complex"):
+        if node.name in _FRACTIONS:
+            return []
+        given = node.arguments if node.name == "arange" else node.arguments[-1:] * ("full" in node.name)
+        data += [watched(argument, want) for argument in given if not names_dtype(argument)]
     if family == "torch" and node.name in TORCH_METHODS.values() and node.receiver and not node.arguments:
         if like is None and want in TORCH_METHODS:
             return [rename(node, TORCH_METHODS[want]), *data]
@@ -126,7 +133,9 @@ def _dtype_family(node: Node, family: str) -> str:
 
 
 def dtype_argument(call: Node) -> Node | None:
-    if call.kind != "Call" or not (call.name in _CASTS or takes_dtype(call) or "dtype" in call.keywords):
+    if call.kind != "Call" or not (
+        call.name in (*_CASTS, "TensorSpec") or takes_dtype(call) or "dtype" in call.keywords
+    ):
         return None
     given = [node for node in call.arguments if names_dtype(node) or (node.is_path and "dtype" in node.name)]
     return call.keywords.get("dtype") or next(iter(given), None)
@@ -148,9 +157,13 @@ def _converted_by(call: Node) -> Node | None:
     return next(iter(call.operands), None)
 
 
-def _watching(data: Node | None, spot: Spot, want: str) -> list[Edit]:
+def _watching(data: Node | None, want: str) -> list[Edit]:
     # What goes in may be of any dtype, so only the widest targets are safe unseen.
-    return [watched(data, want)] if data and want not in ("float64", "complex128") else []
+    return (
+        [watched(data, want)]
+        if data and data.kind != "GeneratorExp" and want not in ("float64", "complex128")
+        else []
+    )
 
 
 def _whole_division(node: Node) -> list[Edit]:

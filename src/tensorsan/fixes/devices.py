@@ -55,9 +55,9 @@ def _named(problem: Problem, at: Node) -> Iterator[str]:
             yield "self.device"
     yield from reachable
     for node in at.scope.walk("Attribute"):  # such as args.device
-        if node.name == "device" and node.is_path and re.search("arg|conf|cfg|opt|sett|accel", node.text):
-            if scopes.means_the_same(node, at):
-                yield node.text
+        is_setting = node.name == "device" and re.search("arg|conf|cfg|opt|sett|accel", node.text)
+        if is_setting and node.is_path and scopes.means_the_same(node, at):
+            yield node.text
 
 
 def _tensors(problem: Problem, at: Node) -> Iterator[str]:

@@ -68,9 +68,9 @@ class Overlay:
         if not dtype:
             self._tell("reached", "")
         elif "lost" not in self._told and (count <= ALWAYS_CHECKED or count % CHECKED_ONE_IN == 0):
-            from tensorsan.arrays.losses import find_loss
+            from tensorsan.checks.silent.changes import loss_of
 
-            if loss := find_loss(_as_array(value), dtype):
+            if loss := loss_of(value, dtype):
                 self._tell("lost", f"{loss.before} would become {loss.after}")
         return value
 
@@ -99,15 +99,6 @@ class _Opener:
         return "open"
 
     __module__ = "builtins"
-
-
-def _as_array(value: Any) -> Any:
-    if "numpy" in sys.modules and isinstance(value, (int, float, list, tuple)):
-        try:
-            return sys.modules["numpy"].asarray(value)
-        except (TypeError, ValueError, RuntimeError):
-            return None  # Ragged, or tensors that NumPy cannot read.
-    return value
 
 
 def _start() -> None:

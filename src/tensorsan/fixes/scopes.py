@@ -120,9 +120,10 @@ def uses(leaf: Node) -> Iterator[Node]:
     within = leaf.scope if leaf.kind != "Attribute" else leaf.enclosing("ClassDef") or leaf.scope
     for node in within.walk("Name" if leaf.kind == "Param" else leaf.kind):
         is_label = node.parent and node in (node.parent.get("attr"), node.parent.get("keyword"))
-        if node is not leaf and node.name == leaf.name and not is_label:
-            if node.text == leaf.text if leaf.kind == "Attribute" else binding(node.text, node) is leaf:
-                yield node
+        if node is leaf or node.name != leaf.name or is_label:
+            continue
+        if node.text == leaf.text if leaf.kind == "Attribute" else binding(node.text, node) is leaf:
+            yield node
 
 
 def in_reach(text: str, at: Node) -> bool:

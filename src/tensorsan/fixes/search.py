@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from tensorsan.findings import Finding
@@ -25,6 +25,7 @@ HANG_FACTOR, HANG_SECONDS = 10, 60
 class Attempt:
     finding: Finding
     title: str
+    change: Change
     verdict: Verdict
 
 
@@ -85,15 +86,16 @@ class Search:
                 new = self._try(state, finding, proposal)
                 if new and new.steps[-1].verdict.grade is Grade.DOUBTFUL:
                     doubtful.append(new)
-                elif new:
+                elif new and self._stands(new):
                     has_held = True
+                    self._keep_if_best(new)
                     if clean := self._solve(new):
                         return clean
                     if not state.trial.report.exit_code:
                         return None  # Nothing lay hidden behind this finding, so its fix is not to blame.
             for new in sorted(doubtful, key=lambda new: len(new.trial.findings))[:MOST_DOUBTFUL]:
                 given_up = set(self._given_up)
-                if clean := self._solve(new):
+                if self._stands(new) and (clean := self._solve(new)):
                     return clean
                 self._given_up = given_up
             if has_held:
@@ -114,18 +116,21 @@ class Search:
         else:
             verdict = judge(finding, state.trial, trial, change)
         self._say(f"    it {trial.reach}: {verdict.reason}")
-        if verdict.grade is not Grade.FAILS and (objection := self._objection(finding, trial, change)):
-            verdict = Verdict(Grade.FAILS, objection)
-            self._say(f"    refused: {objection}")
-        attempt = Attempt(finding, proposal.title, verdict)
-        new = State(change.after, trial, (*state.steps, attempt))
-        if verdict.grade is Grade.HOLDS:
-            self._keep_if_best(new)
-        else:
-            self._outcome.failed.append(attempt)
-            if trial.failure and not trial.findings:
-                self._keep_beside_failure(new, finding, change)
+        new = State(change.after, trial, (*state.steps, Attempt(finding, proposal.title, change, verdict)))
+        if state.is_sure and self._has_another_bug(trial) and self._stands(new):
+            self._outcome.best = new
+            raise _Finished
+        if verdict.grade is not Grade.HOLDS:
+            self._outcome.failed.append(new.steps[-1])
         return None if verdict.grade is Grade.FAILS else new
+
+    def _stands(self, state: State) -> bool:
+        """Whether the last step also passes the checks that need further runs."""
+        step = state.steps[-1]
+        if objection := self._objection(step.finding, state.trial, step.change):
+            self._say(f"    refused: {objection}")
+            self._outcome.failed.append(replace(step, verdict=Verdict(Grade.FAILS, objection)))
+        return not objection
 
     def _objection(self, finding: Finding, trial: Trial, change: Change) -> str:
         """What only a further run can show."""
@@ -134,7 +139,11 @@ class Search:
         reached = finding.at if trial.report.timed_out else None
         if casts or reached:
             sources = change.witnessed(reached)
-            self._announce("the same, to see that no value is lost" if casts else "the same, to see how far")
+            self._announce(
+                "this edit again, to see that no value is lost"
+                if casts
+                else "this edit again, to see how far"
+            )
             seen = self._trials.run(sources, limit=self._limit).seen
             if "lost" in seen:
                 return f"the cast loses values: {seen['lost']}"
@@ -144,7 +153,7 @@ class Search:
         return self._objection_on_cpu(change) if self._trials.settings.simulate or devices else ""
 
     def _objection_on_cpu(self, change: Change) -> str:
-        self._announce("the same, on a plain CPU")
+        self._announce("this edit again, on a plain CPU")
         patched = self._trials.run(change.sources, on_cpu=True, limit=self._limit)
         if not patched.report.exit_code and not any(f.kind == "bad-device" for f in patched.findings):
             return ""
@@ -163,18 +172,15 @@ class Search:
         if state.is_sure and is_sound and len(state.steps) > len(best.steps):
             self._outcome.best = state
 
-    def _keep_beside_failure(self, state: State, finding: Finding, change: Change) -> None:
-        """No finding is left, and the program fails just as it did under repair: that is another bug.
+    def _has_another_bug(self, trial: Trial) -> bool:
+        """No finding is left, and the program fails just as it did under repair.
 
-        A failed assert is no such thing, since a repair and a wrong patch may spoil a result alike.
+        A failed assert does not count, since a repair and a wrong patch may spoil a result alike.
         """
-        failure = state.trial.failure
-        is_unrelated = failure == self._outcome.first.trial.failure and not failure.startswith("Assertion")
-        earlier = State(state.project, state.trial, state.steps[:-1])
-        if is_unrelated and earlier.is_sure and not self._objection(finding, state.trial, change):
-            self._outcome.failed.pop()
-            self._outcome.best = state
-            raise _Finished
+        is_as_before = trial.failure == self._outcome.first.trial.failure != ""
+        return (
+            is_as_before and not trial.findings and not trial.failure.startswith(("Assertion", "exit code"))
+        )
 
     def _announce(self, what: str) -> None:
         if self._trials.runs < self._trials.most_runs:

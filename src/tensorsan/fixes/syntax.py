@@ -176,7 +176,7 @@ class Node:
 
     @property
     def body(self) -> list[Node]:
-        """The statements of a module or of an indented block; none where the block is on its header's line."""
+        """The statements of a module or an indented block; none if the block is on its header's line."""
         block = self.get("body") or self
         return block.all("body") if block.kind in ("IndentedBlock", "Module") else []
 

@@ -35,12 +35,15 @@ class Change:
         self.after = before.with_documents(applied(edits))
         self._old = {edit.document.path: edit.document for edit in edits}
         self.edited: set[Line] = set()
+        self.inserted: set[Line] = set()
         for edit in edits:
             if edit.text != edit.document.text[edit.start : edit.end]:
                 new, (start, end) = self.after.patched[edit.document.path], new_span(edit, edits)
                 start += len(edit.text) - len(edit.text.lstrip("\r\n"))
                 lines = range(new.line_at(start), new.line_at(max(start, end - 1)) + 1)
                 self.edited.update((new.path, line) for line in lines)
+                if edit.start == edit.end and new.newline in edit.text:
+                    self.inserted.update((new.path, line) for line in lines)
 
     def line(self, at: Location | None) -> Line:
         return (self.after.path_of(at), at.line) if at else ("", 0)
@@ -94,11 +97,14 @@ def judge(target: Finding, before: Trial, after: Trial, change: Change) -> Verdi
             continue
         if _has_same_cause(target, finding, change):
             return Verdict(Grade.DOUBTFUL, f"its cause strikes again: {where}")
-        if origin[1] in change.edited and origin[1] != change.carried(target.origin):
+        is_born_of_edit = origin[1] in change.edited and origin[1] != change.carried(target.origin)
+        if is_born_of_edit or (place[1] in change.inserted and finding.kind != target.kind):
             return Verdict(Grade.FAILS, f"it causes {where}")
         if place not in places and not before.report.exit_code:
             return Verdict(Grade.DOUBTFUL, f"there is a new {where}")
     left = len(after.findings)
+    if left > len(before.findings) and not before.report.exit_code:
+        return Verdict(Grade.DOUBTFUL, f"there are now {left} findings")
     return Verdict(Grade.HOLDS, f"this finding is gone; {left} other{'s are' if left > 1 else ' is'} left")
 
 

@@ -10,7 +10,7 @@ from tensorsan.fixes.casts import CONVERTERS, TORCH_METHODS, is_scalar
 from tensorsan.fixes.devices import device_at
 from tensorsan.fixes.edits import HOLE, Candidate, Edit, candidate, rename, replace, set_keyword, unwrap, wrap
 from tensorsan.fixes.problem import Problem, Spot
-from tensorsan.fixes.spelling import dtype_text, family_of, imported, spell
+from tensorsan.fixes.spelling import dtype_text, family_of, spell
 from tensorsan.fixes.syntax import NUMBERS, Node
 
 _LEAVING = ("detach", "cpu", "numpy", "to_cpu", "data", "array", "values", "to_numpy", "get")
@@ -40,9 +40,8 @@ def undo_conversion(problem: Problem) -> Iterator[Candidate]:
         kept = [link for link in origin.chain[1:] if not link.calls("cpu")]
         if kept:
             yield candidate("leave it as it is here; it is converted too early", unwrap(origin, kept[0]))
-    elif origin.calls("float", "array", "asarray") and len(origin.arguments) == 1:
-        if origin.name == "float" or origin.arguments[0].kind not in ("List", "ListComp"):
-            yield candidate("leave it as it is here", unwrap(origin, origin.arguments[0]))
+    elif origin.calls("float") and len(origin.arguments) == 1:
+        yield candidate("leave it as it is here", unwrap(origin, origin.arguments[0]))
 
 
 def _templates(problem: Problem, spot: Spot) -> list[str]:
@@ -253,7 +252,9 @@ def plain_numbers(problem: Problem) -> Iterator[Candidate]:
 def force_array(problem: Problem) -> Iterator[Candidate]:
     """A reduction gives a NumPy scalar, and Chainer takes only arrays."""
     for spot in [*problem.origins[:1], *problem.trail[-1:]]:
-        if is_scalar(spot.container) and spot.is_single and imported(spot.node, "chainer"):
-            if family_of(problem.finding.wanted.container) == "numpy":
-                template = f"{spell(spot.node, 'chainer.utils.force_array')}({HOLE})"
-                yield candidate("make the scalar a 0-d array, with force_array", wrap(spot.node, template))
+        is_for_chainer = (
+            problem.finding.wanted.container == "numpy.ndarray" and "chainer" in spot.node.document.text
+        )
+        if is_for_chainer and is_scalar(spot.container) and spot.is_single:
+            template = f"{spell(spot.node, 'chainer.utils.force_array')}({HOLE})"
+            yield candidate("make the scalar a 0-d array, with force_array", wrap(spot.node, template))

@@ -22,6 +22,7 @@ from tensorsan.fixes.edits import (
     wrap,
 )
 from tensorsan.fixes.problem import Problem, Spot
+from tensorsan.fixes.spelling import spell
 from tensorsan.fixes.syntax import Node
 
 _RANDOM = ("rand", "randn", "randint", "randperm", "normal")
@@ -75,7 +76,7 @@ def _whole(spot: Spot) -> Spot:
 
 def once(problem: Problem) -> Iterator[Candidate]:
     first = [_whole(spot) for spot in problem.trail if spot.family == "torch"][:1]
-    handed = [spot for spot in reversed(problem.aliases[1:])]
+    handed = list(reversed(problem.aliases[1:]))
     title = "move it to the device once, before it is used"
     # A function that also serves the CPU is better left alone than made to read a global.
     spots = sorted([*first, *handed], key=lambda spot: not _is_running(problem, spot.node))
@@ -103,7 +104,7 @@ def each_batch(problem: Problem) -> Iterator[Candidate]:
     if loop is None or loop.kind != "For" or not loop.body:
         return
     title = "move each batch to the device at the top of the loop"
-    for device in device_at(problem, loop.body[0])[:2]:
+    for device in device_at(problem, loop.body[0])[:1]:
         yield from (candidate(title, edit) for edit in batch_moves(loop, device, variable))
 
 
@@ -111,9 +112,9 @@ def batch_moves(loop: Node, device: str, offending: Node | None = None) -> Itera
     variables, first = scopes.leaves(loop["target"]), loop.body[0]
     variables = variables[1:] if loop["iter"].calls("enumerate") else variables
     inner = first.children[0]
-    if len(variables) == 1 and inner.kind == "Assign" and inner["value"].text == variables[0].text:
-        if unpacked := [leaf for leaf in inner.targets[0].elements if _needs_move(leaf)]:
-            yield insert_after(first, _moves_line(unpacked, device))
+    is_unpacked = inner.kind == "Assign" and [inner["value"].text] == [leaf.text for leaf in variables]
+    if is_unpacked and (parts := [leaf for leaf in inner.targets[0].elements if _needs_move(leaf)]):
+        yield insert_after(first, _moves_line(parts, device))
     if len(variables) == 1:
         yield from (insert_before(first, line) for line in structure_moves(variables[0], device))
         return
@@ -139,11 +140,13 @@ def structure_moves(leaf: Node, device: str) -> list[str]:
     name = leaf.name if leaf.kind == "Param" else leaf.text
     whole = f"{name} = {name}.to({device})"
     mapping = f"{name} = {{key: value.to({device}) for key, value in {name}.items()}}"
+    is_tensor = spell(leaf, "torch.is_tensor")
+    mixed = f"{name} = {{k: v.to({device}) if {is_tensor}(v) else v for k, v in {name}.items()}}"
     sequence = f"{name} = [part.to({device}) for part in {name}]"
     readers = [use.parent for use in scopes.uses(leaf) if use.parent]
     texts = " ".join(("**" if getattr(one.raw, "star", "") == "**" else "") + one.text for one in readers)
     if re.search(rf"{re.escape(name)}(\[[\"']|\.items\b)|\*\*", texts):
-        return [mapping, whole]
+        return [mapping, mixed, whole]
     if re.search(rf"{re.escape(name)}\[\d\]|\*{re.escape(name)}|, \w+ = {re.escape(name)}\b", texts):
         return [sequence, whole]
     return [whole, mapping]

@@ -1,5 +1,7 @@
-"""The warnings: conversions that nobody asked for. An explicit cast would only hide them, so none is added
-that does what the implicit one did."""
+"""The warnings: conversions that nobody asked for.
+
+Writing such a cast out would silence the warning and keep the harm, so no rule here does.
+"""
 
 from __future__ import annotations
 
@@ -7,124 +9,169 @@ from collections.abc import Iterator
 from dataclasses import replace as changed
 
 from tensorsan.arrays.dtypes import category, holds_every_value, itemsize
-from tensorsan.findings import Operand
 from tensorsan.fixes import scopes
 from tensorsan.fixes.casts import cast, conversions, dtype_argument, is_scalar, narrowing, retype
-from tensorsan.fixes.edits import HOLE, Candidate, Edit, candidate, replace, wrap
+from tensorsan.fixes.edits import HOLE, Candidate, Edit, candidate, rename, replace, set_keyword, wrap
 from tensorsan.fixes.problem import Problem, Spot
-from tensorsan.fixes.spelling import at_top, dtype_text, imported, spell
-from tensorsan.fixes.syntax import NUMBERS, Node
+from tensorsan.fixes.spelling import at_top, dtype_text, spell
+from tensorsan.fixes.syntax import Node
 
-_WIDER = {"float16": "float32", "bfloat16": "float32", "float32": "float64", "bool": "int64"}
-
-
-def _sides(problem: Problem) -> list[Problem]:
-    return [problem, problem.swapped()] if problem.other.container else [problem]
+_DECLARATIONS = ("placeholder", "placeholder_with_default", "Input", "InputLayer", "TensorSpec")
 
 
 def _room_for(problem: Problem) -> list[str]:
     """Dtypes that could hold what the offending operand's own cannot."""
-    have = problem.have
-    whole = ["int32", "int64", "float32", "float64"] if category(have) in ("int", "uint") else []
-    other = "float32" if problem.other.container == "float" and whole else problem.other.dtype
-    named = [problem.want, other, _WIDER.get(have, ""), *whole]
-    if category(have) == "float":
-        named = [dtype for dtype in named if category(dtype) in ("float", "complex")]
+    have, want = problem.have, problem.want
+    is_float32_usual = problem.offending.container.startswith(("torch", "tf", "jax", "keras"))
+    named = ["float32", want] if is_float32_usual and want == "float64" else [want, "float32", "float64"]
+    named = [want, "int64", *named] if category(want) in ("int", "uint") else named
     return [dtype for dtype in dict.fromkeys(named) if dtype and not holds_every_value(dtype, have)]
 
 
-def wider_target(problem: Problem) -> Iterator[Candidate]:
-    """The array or placeholder that receives the values is made in a dtype that holds them."""
-    groups = []
-    for side in _sides(problem):
-        places = [spot for spot in (*side.origins, *reversed(side.aliases[1:])) if spot.is_single]
-        is_arithmetic = side.strike is not None and side.strike.kind == "BinaryOperation"
-        for want in _room_for(side)[:2]:
-            made = [
-                candidate(f"make it {want} where it is made, so that it holds these values", edits)
-                for spot in places[:2]
-                for edits in conversions(spot, want)
-            ]
-            used = [
-                candidate(f"compute this in {want}, which holds these values", cast(spot, want))
-                for spot in side.aliases[:1]
-                if spot.is_single and spot.family != "python"
-            ]
-            groups.append([*used, *made] if is_arithmetic else [*made, *used])
-    yield from (group[0] for group in groups if group)
-    yield from (one for group in groups for one in group[1:])
+def wider_destination(problem: Problem) -> Iterator[Candidate]:
+    """The array that receives the values is made in a dtype that holds them."""
+    for want in _room_for(problem)[:2]:
+        # An origin that is no factory is data, which others may need as it is.
+        made = [spot for spot in problem.origins if retype(spot, want)]
+        nearest = [spot for spot in problem.aliases[1:] if not spot.node.is_path][:1]
+        nearest += [spot for spot in reversed(problem.trail) if spot.node.calls("copy", "clone")][:1]
+        is_copy = any(spot.node.calls("copy", "clone") for spot in nearest)
+        for spot in [*nearest, *made] if is_copy else [*made, *nearest, *problem.origins]:
+            title = f"create the destination as {want}, so that it holds these values"
+            if spot.node.calls("copy") and spot.family == "numpy" and len(spot.node.operands) == 1:
+                edit = cast(changed(spot, node=spot.node.operands[0]), want)
+                yield candidate(title, replace(spot.node, edit.text))
+            yield from (candidate(title, edits) for edits in conversions(spot, want))
+
+
+def wider_operand(problem: Problem) -> Iterator[Candidate]:
+    for want in _room_for(problem)[:2] if problem.operand else ():
+        for spot in [*problem.aliases[:1], *problem.origins[:1]]:
+            title = f"compute this in {want}, which holds these values"
+            yield from (candidate(title, edits) for edits in conversions(spot, want))
+
+
+def named_dtype(problem: Problem) -> Iterator[Candidate]:
+    """Whole numbers become the default float, since nothing named another dtype."""
+    strike, operand = problem.strike, problem.operand
+    library = strike.document.qualified(strike).partition(".")[0] if strike else ""
+    for want in ("int64", "float64"):
+        spot = (
+            Spot(strike, f"{library.replace('tensorflow', 'tf')}.Tensor", "") if strike and library else None
+        )
+        if spot and (edits := retype(spot, want)):
+            yield candidate(f"ask for {want}, which holds these numbers", edits)
+    if operand and operand.is_single and operand.family != "python":
+        yield candidate("compute this in float64, which holds these numbers", cast(operand, "float64"))
 
 
 def jax_in_64_bits(problem: Problem) -> Iterator[Candidate]:
+    for document in reversed(problem.documents):
+        if any(name.startswith("jax") for name in document.imports.values()):
+            line = f'{spell(document.root, "jax.config")}.update("jax_enable_x64", True)'
+            yield candidate(
+                "turn on JAX's 64-bit types, which these values need", at_top(document.root, line)
+            )
+
+
+def separate_columns(problem: Problem) -> Iterator[Candidate]:
     strike = problem.strike
-    uses_jax = strike and any(name.startswith("jax") for name in strike.document.imports.values())
-    if strike and uses_jax and itemsize(problem.have) == 8 and "jax_enable_x64" not in strike.document.text:
-        line = f'{spell(strike, "jax.config")}.update("jax_enable_x64", True)'
+    loop = strike if strike is None or strike.kind == "For" else strike.enclosing("For")
+    if loop and loop["iter"].calls("iterrows") and len(pair := loop["target"].elements) == 2:
+        reads = [use.parent for use in scopes.uses(pair[1]) if use.parent and use.parent.kind == "Subscript"]
+        edits = [replace(read, f"{pair[1].text}.{read.operands[-1].text[1:-1]}") for read in reads]
+        edits += [replace(use, f"{pair[1].text}.Index") for use in scopes.uses(pair[0]) if loop.holds(use)]
+        rows = rename(loop["iter"], "itertuples"), replace(loop["target"], pair[1].text)
+        yield candidate("use itertuples, which keeps the dtype of each column", rows, edits)
+    if strike and strike.parent and strike.parent.kind == "Subscript" and strike.kind == "Subscript":
+        indexer, column = strike["value"], strike.parent.operands[-1]
+        if indexer.kind == "Attribute" and column.kind == "SimpleString":
+            text = f"{indexer['value'].text}[{column.text}]{strike.text[len(indexer['value'].text) :]}"
+            yield candidate("take the column first, and then the row", replace(strike.parent, text))
+    tables = [link for link in (strike.chain[1:] if strike else ()) if link.name not in ("iloc", "loc")]
+    for table in tables[:1]:
+        yield candidate("keep each value's own type", wrap(table, f"{HOLE}.astype(object)"))
+
+
+def nullable_integers(problem: Problem) -> Iterator[Candidate]:
+    title = "use pandas' Int64, which has room for a gap"
+    for spot in [*problem.aliases[:1], *problem.origins[:1]]:
+        method = 'astype("Int64")' if spot.container == "pandas.Series" else "convert_dtypes()"
+        if spot.is_single:
+            yield candidate(title, wrap(spot.node, f"{HOLE}.{method}"))
+    if problem.strike and problem.strike.calls("merge", "join"):
         yield candidate(
-            "turn on JAX's 64-bit types, which these values need", at_top(strike.document.root, line)
+            title, [wrap(node, f"{HOLE}.convert_dtypes()") for node in problem.strike.operands[:2]]
         )
 
 
-def _placeholder(problem: Problem) -> Node | None:
-    spots = [spot for side in _sides(problem) for spot in (*side.trail, *side.aliases)]
-    nodes = [*(spot.node for spot in spots), *map(problem.related, problem.finding.related)]
-    return next((node for node in nodes if node and node.calls("placeholder")), None)
+def _declaration(problem: Problem) -> Node | None:
+    nodes = [problem.related("placeholder"), *(spot.node for spot in (*problem.trail, *problem.aliases))]
+    found = [call for node in nodes if node for call in node.walk("Call") if call.calls(*_DECLARATIONS)]
+    declared = [call for call in problem.everywhere("Call") if call.calls(*_DECLARATIONS)]
+    return next(iter(found or (declared if len(declared) == 1 else [])), None)
 
 
-def _fed(problem: Problem) -> Operand | None:
-    return next((one for one in problem.finding.operands if not one.container.startswith("tf.")), None)
+def _declared_as(call: Node, dtype: str) -> Edit:
+    text = f'"{dtype}"' if call.name.startswith("Input") else dtype_text(call, "tf", dtype)
+    given = dtype_argument(call)
+    return replace(given, text) if given else set_keyword(call, "dtype", text)
 
 
-def matching_placeholder(problem: Problem) -> Iterator[Candidate]:
-    """Declare the placeholder as what is fed to it; where the graph needs the old dtype, it casts."""
-    call, fed = _placeholder(problem), _fed(problem)
-    declared = dtype_argument(call) if call else None
-    if call is None or declared is None or fed is None:
+def wider_input(problem: Problem) -> Iterator[Candidate]:
+    call = _declaration(problem)
+    for want in _room_for(problem)[:2]:
+        if call:
+            yield candidate(f"declare the input as {want}, which holds what is fed", _declared_as(call, want))
+
+
+def compact_input(problem: Problem) -> Iterator[Candidate]:
+    """Declare the input as what is fed to it, and let the graph widen it."""
+    call, want, have = _declaration(problem), problem.want, problem.have or "float32"
+    if call is None or call.parent is None:
         return
-    is_copy = problem.finding.kind == "hidden-copy"
-    dtype = "float32" if category(fed.dtype) == "float" or fed.container == "float" else fed.dtype or "int64"
-    if is_copy and itemsize(fed.dtype) >= itemsize(declared.name):
-        return
-    retyped = replace(declared, dtype_text(call, "tf", fed.dtype if is_copy else dtype))
-    if not is_copy:
-        yield candidate(f"declare the placeholder as {dtype}, which is what is fed to it", retyped)
-    leaf = next(iter(call.parent.targets), None) if call.parent else None
-    uses = [use for use in scopes.uses(leaf) if not _is_feed_key(use)] if leaf else []
-    if is_copy and uses:
-        casts = [wrap(use, f"{spell(use, 'tensorflow')}.cast({HOLE}, {declared.text})") for use in uses]
-        yield candidate(f"feed it as {fed.dtype}, and let the graph cast it", retyped, casts)
+    title = f"feed it as {want}, and cast it inside the model; smaller batches would save more"
+    is_keras = call.name.startswith("Input")
+    function = spell(call, "keras.ops.cast" if is_keras else "tensorflow.cast")
+    dtype = dtype_text(call, "keras" if is_keras else "tf", have)
+    uses = [use for leaf in call.parent.targets for use in scopes.uses(leaf) if _is_computed_with(use)]
+    if uses:
+        yield candidate(
+            title, _declared_as(call, want), [wrap(use, f"{function}({HOLE}, {dtype})") for use in uses]
+        )
+    elif is_keras and call.parent.kind == "Element":
+        yield candidate(title, _declared_as(call, want))  # The first layer casts to its own dtype.
 
 
-def _is_feed_key(use: Node) -> bool:
-    parent = use.parent
-    is_key = parent is not None and parent.get("key") is use
-    return is_key or (parent is not None and parent.kind in ("Index", "Attribute", "Return"))
+def _is_computed_with(use: Node) -> bool:
+    """Not as the key of a feed, nor as the input that a model is built from."""
+    parent, call = use.parent, use.enclosing("Call")
+    if parent is None or parent.get("key") is use or (call is not None and call.name == "Model"):
+        return False
+    is_listed = parent.kind == "Element" and use.enclosing("Return") is not None and call is None
+    return parent.kind not in ("Index", "Attribute", "Return") and not is_listed
 
 
 def narrow_the_small_side(problem: Problem) -> Iterator[Candidate]:
     """A scalar, a tuple or a small table makes a large array wide: it is given that array's dtype."""
-    sides = sorted(_sides(problem), key=lambda side: side.offending.bytes or 0)
-    small, large = sides[0], sides[-1].offending
-    if len(sides) < 2 or not large.dtype or problem.strike is None:
-        return
-    want, like = large.dtype, sides[-1].operand
-    if category(want) != "float" and problem.finding.kind == "silent-promotion":
-        return
-    model = like.node if like and like.node.is_path else None
-    spots = [spot for spot in (*small.origins, *small.trail[1:]) if spot.is_single]
-    if is_scalar(small.offending.container) and small.offending.container.startswith("numpy"):
-        builtin = "float" if category(want) == "float" else "int"
-        for spot in spots[:1] if problem.finding.kind == "silent-promotion" else ():
-            title = f"make it a Python {builtin}, which takes the array's dtype"
+    want, operand, other = problem.want, problem.operand, problem.other_node
+    like = other if other and other.is_path and problem.other.dtype == want else None
+    spots = [spot for spot in (*problem.origins, *problem.trail[1:]) if spot.is_single]
+    spots = [spot for spot in spots if spot.node is not problem.strike]
+    if problem.finding.cause == "wide-scalar":
+        builtin = "float" if category(problem.have) == "float" else "int"
+        for spot in [*spots[:1], *problem.aliases[:1]]:
+            title = f"make it a Python {builtin}, which takes the dtype of the data"
             yield candidate(title, wrap(spot.node, f"{builtin}({HOLE})"))
     title = f"make this {want} too, so that the large array stays as it is"
-    if small.operand and small.operand.family == "python":
-        alike = _constants_beside(small.operand) if small.operand.container in ("tuple", "list") else []
-        yield candidate(title, [_as_dtype(spot, want, model) for spot in alike or [small.operand]])
-    for spot in (spot for spot in spots if spot.family != "python"):
-        yield from (candidate(title, edits) for edits in conversions(spot, want))
-    if small.operand and small.operand.is_single:
-        yield candidate(title, _as_dtype(small.operand, want, model))
+    if operand and operand.family == "python":
+        alike = _constants_beside(operand) if operand.container in ("tuple", "list") else [operand]
+        yield candidate(title, [_as_dtype(spot, want, like) for spot in alike])
+    for spot in [*spots, *problem.aliases[1:2]]:
+        if spot.family != "python":
+            yield from (candidate(title, edits) for edits in conversions(spot, want))
+    if operand and operand.is_single:
+        yield candidate(title, _as_dtype(operand, want, like))
 
 
 def _constants_beside(spot: Spot) -> list[Spot]:
@@ -150,31 +197,20 @@ def _as_dtype(spot: Spot, want: str, like: Node | None) -> Edit:
     return wrap(spot.node, template, narrowing(spot.dtype, want))
 
 
-def stay_narrow(problem: Problem) -> Iterator[Candidate]:
-    """Integers that meet a float, or are joined with one, become float64 unless they are float32 first."""
-    strike = problem.strike
-    for side in _sides(problem):
-        operand = side.operand
-        is_narrow = category(side.have) in ("int", "uint", "bool") and itemsize(side.have) <= 4
-        if operand and operand.is_single and is_narrow and operand.node.kind not in NUMBERS:
-            yield candidate("compute in float32, which is wide enough", cast(operand, "float32"))
-    wide = [side for side in _sides(problem) if itemsize(side.have) >= 8]
-    narrow = min((one.dtype for one in problem.finding.operands if one.dtype), key=itemsize, default="")
-    want = problem.want or (narrow if itemsize(narrow) < 8 else "float32")
-    for spot in (spot for side in wide for spot in (*side.origins, *side.aliases[:1])):
-        if spot.family != "python":
-            yield from (candidate(f"make this {want} too", edits) for edits in conversions(spot, want))
-    if strike and (edits := retype(Spot(strike, problem.offending.container, "float64"), want)):
-        yield candidate(f"ask for {want}", edits)
+def say_which_float(problem: Problem) -> Iterator[Candidate]:
+    """Integers that meet a Python float become float64, unless they are float32 first."""
+    data = problem.swapped().operand
+    if data and data.is_single and category(data.dtype) != "float" and itemsize(data.dtype) < 4:
+        yield candidate(f"make the data {problem.want} first, which is wide enough", cast(data, problem.want))
 
 
 def convert_once(problem: Problem) -> Iterator[Candidate]:
     """What is converted at every use is converted where it is made."""
     want = problem.want or problem.other.dtype or "float32"
     title = f"make it {want} once, so that it is not copied at each use"
-    spots = [*problem.origins, *reversed(problem.aliases[1:]), *problem.trail[1:]]
-    for spot in spots:
-        if spot.family == "python" and spot.is_single and imported(spot.node, "numpy"):
-            yield candidate(title, _as_dtype(spot, want, None))
-        elif spot.dtype != want:
+    handed = [spot for spot in problem.aliases[1:] if not spot.node.is_path]
+    for spot in [*handed[:1], *problem.origins, *reversed(problem.aliases[1:]), *problem.trail[1:]]:
+        # In the strike's own loop, a cast would be the same copy.
+        loop = problem.strike.enclosing("For", "While") if problem.strike else None
+        if not (loop and loop.holds(spot.node)) and (spot.dtype != want or spot.family == "pandas"):
             yield from (candidate(title, edits) for edits in conversions(spot, want))
