@@ -22,13 +22,13 @@ def break_frameworks(folder, *names):
         "torch": "import os; os.abort()",
         "tensorflow": "raise ImportError('libblas \\x1b[31m is missing')",
         "keras": "import os; os._exit(3)",
+        "jax": "raise SystemError",
     }
     for name in names:
         (folder / f"{name}.py").write_text(sources[name])
 
 
 def test_a_healthy_environment(tmp_path):
-    break_frameworks(tmp_path, "keras")  # which would import TensorFlow a second time
     done = execute([*DOCTOR, "--build"], tmp_path, env={"CUDA_VISIBLE_DEVICES": ""})
     found = rows(done.stdout)
     assert done.returncode == 0, done.stdout
@@ -38,7 +38,7 @@ def test_a_healthy_environment(tmp_path):
 
 
 def test_frameworks_that_crash_and_no_compiler(tmp_path):
-    break_frameworks(tmp_path, "torch", "tensorflow", "keras")
+    break_frameworks(tmp_path, "torch", "tensorflow", "keras", "jax")
     done = execute([*DOCTOR, "--build"], tmp_path, env={"PATH": "", "CC": "", "CXX": "no-such-compiler"})
     found = rows(done.stdout)
     assert (done.returncode, done.stderr) == (1, "")
@@ -48,7 +48,7 @@ def test_frameworks_that_crash_and_no_compiler(tmp_path):
 
 
 def test_an_unusable_cache(tmp_path):
-    break_frameworks(tmp_path, "tensorflow", "keras")
+    break_frameworks(tmp_path, "tensorflow", "keras", "jax")
     (tmp_path / "file").touch()
     done = execute(DOCTOR, tmp_path, env={"TENSORSAN_CACHE_DIR": str(tmp_path / "file")})
     found = rows(done.stdout)

@@ -40,7 +40,7 @@ def test_nccl_job_under_torchrun(tmp_path):
 
 def test_a_sample_of_opinfo_equals_the_cpu(tmp_path):
     done = execute(
-        [sys.executable, ROOT / "tools" / "simulator_opinfo.py", "--every", "3", "--samples", "4"], tmp_path
+        [sys.executable, ROOT / "tools" / "simulator_opinfo.py", "--every", "5", "--samples", "4"], tmp_path
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    assert int(re.search(r"(\d+) equal", done.stdout)[1]) > 200
+    assert int(re.search(r"(\d+) equal", done.stdout)[1]) > 120

@@ -121,6 +121,7 @@ def _flash_attention(
     if (
         all(type(each) is torch.Tensor and each.dtype == query.dtype for each in operands)
         and all(each.device == query.device and not each.is_nested for each in operands)
+        and not (attn_mask is not None and attn_mask.requires_grad)
         and query.dim() == 4
         and query.numel()
         and torch._C._get_math_sdp_enabled()

@@ -165,6 +165,15 @@ def check_attention_backends():
         F.scaled_dot_product_attention(query, query, query, torch.ones(4, 4, dtype=torch.bool))
 
 
+def check_attention_with_a_learned_bias():
+    def compute(device):
+        query, bias = torch.randn(1, 2, 4, 8, device=device), torch.randn(4, 4, device=device)
+        F.scaled_dot_product_attention(query, query, query, bias.requires_grad_()).sum().backward()
+        return [bias.grad]
+
+    on_both(compute)
+
+
 def check_activation_checkpointing():
     def gradient(device, reentrant):
         values = torch.randn(20, device=device, requires_grad=True)
