@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -64,6 +65,18 @@ def quiet_compiler() -> Iterator[None]:
         yield
     finally:
         filters[:] = [rule for rule in filters if rule is not rules[0] and rule is not rules[1]]
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """While many lasting objects are made: each collection would walk the frameworks' whole heap."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def variables_of(frame: FrameType) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -30,8 +29,17 @@ _SYMBOLS = {
 }  # fmt: skip
 
 
-def at(node: Node, anchor: ast.AST) -> Node:
-    return ast.copy_location(node, anchor)
+def twin(node: Node) -> Node:
+    """A shallow copy, several times faster than `copy.copy`."""
+    copied = ast.AST.__new__(type(node))
+    copied.__dict__.update(node.__dict__)
+    return copied
+
+
+def at(node: Any, anchor: Any) -> Any:
+    node.lineno, node.col_offset = anchor.lineno, anchor.col_offset
+    node.end_lineno, node.end_col_offset = anchor.end_lineno, anchor.end_col_offset
+    return node
 
 
 def probe_attribute(probe: str, name: str, anchor: ast.AST) -> ast.expr:
@@ -116,7 +124,7 @@ class Prober:
 
     def statement(self, node: Any, guard: int, *, names_readable: bool) -> ast.stmt:
         number = self.new_statement(guard)
-        watched, seen = copy.copy(node), copy.copy(node)
+        watched, seen = twin(node), twin(node)
         before: list[ast.stmt] = []
         after: list[ast.stmt] = []
         targets = _targets_of(node)
@@ -165,7 +173,7 @@ class Prober:
         if isinstance(target, ast.Subscript):
             seen.target = self._subscript_target(target, update)
         elif isinstance(target, ast.Attribute):
-            seen.target = copy.copy(target)
+            seen.target = twin(target)
             self._specs[update] = self._specs[update]._replace(constant=target.attr)
             seen.target.value = self._probe(target.value, update, plan.BASE)[1]
         elif isinstance(target, ast.Name) and names_readable:
@@ -178,7 +186,7 @@ class Prober:
         return before, after
 
     def _subscript_target(self, target: ast.Subscript, parent: int) -> ast.expr:
-        seen = copy.copy(target)
+        seen = twin(target)
         seen.value = self._probe(target.value, parent, plan.BASE)[1]
         seen.slice = self._probe(target.slice, parent, plan.INDEX)[1]
         return seen
@@ -187,7 +195,7 @@ class Prober:
         if constant_of(node) is not node:
             self._literal(node, parent, role)
             return node, node
-        watched, seen = copy.copy(node), copy.copy(node)
+        watched, seen = twin(node), twin(node)
 
         def descend(field: str, parent: int, role: str, flags: int = 0, *, test: bool = False) -> None:
             part = getattr(node, field)
@@ -250,7 +258,7 @@ class Prober:
         elif isinstance(node, ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp):
             form = plan.DISPLAY
             first = node.generators[0]
-            seen.generators = [copy.copy(first), *node.generators[1:]]
+            seen.generators = [twin(first), *node.generators[1:]]
             seen.generators[0].iter = self._probe(first.iter, number, plan.BASE)[1]
         elif isinstance(node, ast.Slice):
             form = plan.DISPLAY
@@ -285,7 +293,7 @@ class Prober:
             # It stays a method call, whose line in a traceback is that of the method's name.
             name = callee.attr
             flags = plan.WATCHED if name in plan.TENSOR_ATTRIBUTES else 0
-            watched.func, seen.func = copy.copy(callee), copy.copy(callee)
+            watched.func, seen.func = twin(callee), twin(callee)
             watched.func.value, seen.func.value = self._probe(callee.value, number, plan.RECEIVER, flags)
         else:
             name = callee.id if isinstance(callee, ast.Name) else ""

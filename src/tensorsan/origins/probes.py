@@ -18,6 +18,7 @@ Value = TypeVar("Value")
 FIRST_RUNS = 24  # a statement is seen in full this often before it backs off
 RUNS_AFTER_NEWS = 8
 MOST_REMEMBERED = 8
+MOST_BINDINGS = 24  # of one name: this many that stand first, and as many that ran last
 
 
 class Probe(bytearray):
@@ -107,7 +108,7 @@ class Site(Probe):
 
     __slots__ = (
         *("constant", "flags", "form", "name", "operands", "parent", "place", "role", "scope", "source"),
-        *("statement", "takes_from", "tracker"),
+        *("crowds", "statement", "takes_from", "tracker"),
         *("held", "identity", "marks", "memory", "sort", "time", "usual_dtype", "usual_type", "watched"),
     )
 
@@ -119,6 +120,7 @@ class Site(Probe):
         self.parent: Site | None = None
         self.takes_from: Site | None = None
         self.operands: tuple[Site, ...] = ()
+        self.crowds: tuple[list[Site], ...] = ()  # full lists of `Source.bindings`, which it joins as it runs
 
         # What it last saw in full: the value's own marks, then those of what the value holds.
         self.marks: tuple[Mark, ...] = ()
@@ -137,6 +139,10 @@ class Site(Probe):
 
     def remember(self, marks: tuple[Mark, ...]) -> None:
         self.marks = marks
+        for crowd in self.crowds:
+            if self not in crowd:
+                crowd.append(self)
+                del crowd[MOST_BINDINGS:-MOST_BINDINGS]
         if marks:
             if self.memory is None:
                 self.memory = {}

@@ -12,11 +12,10 @@ No expression is evaluated twice, and every operation stays in the user's own fr
 from __future__ import annotations
 
 import ast
-import copy
 from typing import Any
 
 from tensorsan.origins import plan
-from tensorsan.origins.expressions import Prober, at, call_probe, is_trivial, probe_attribute
+from tensorsan.origins.expressions import Prober, at, call_probe, is_trivial, probe_attribute, twin
 
 # Each level of lambda or comprehension triples the code, so deeper ones stay as they are.
 DEEPEST_SCOPE = 3
@@ -156,7 +155,7 @@ class _Rewriter:
             with self.prober.scope("<lambda>"):
                 node.body = self.guarded(node.body, returned=True)
         else:
-            loops = [copy.copy(loop) for loop in node.generators]
+            loops = [twin(loop) for loop in node.generators]
             self.nested_scopes(loops[0].iter)
             for loop in node.generators[1:]:
                 if not _is_range(loop.iter):

@@ -8,14 +8,13 @@ import marshal
 import os
 import sys
 from collections.abc import Callable, Iterator
-from itertools import islice
 from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from tensorsan import cache
 from tensorsan.origins import plan
-from tensorsan.origins.marks import MADE, born
-from tensorsan.origins.probes import Guard, Site, Statement
+from tensorsan.origins.marks import MADE, Place, born
+from tensorsan.origins.probes import MOST_BINDINGS, Guard, Site, Statement
 from tensorsan.origins.values import facts_of, is_device_name
 from tensorsan.patching import quiet_compiler
 
@@ -24,7 +23,10 @@ if TYPE_CHECKING:
 
     from tensorsan.origins.tracker import Tracker
 
-LARGEST_SOURCE = 1_000_000  # bytes; rewriting takes about three seconds a megabyte
+LARGEST_SOURCE = 1_000_000  # bytes; rewriting takes about ten seconds a megabyte
+MOST_POSITION_TABLES = 64
+_Position = tuple[int | None, ...]
+_positions: dict[int, tuple[CodeType, list[_Position]]] = {}  # by the id of the code, which it keeps alive
 _OPERATIONS = (plan.CALL, plan.OPERATOR, plan.SUBSCRIPT, plan.ATTRIBUTE, plan.STORE, plan.UPDATE)
 
 
@@ -72,7 +74,11 @@ class Source:
         for value, (_, number) in zip(floats, layout.floats, strict=True):
             tracker.tags.put_literal(value, sites[number].marks[0])
         for scope, name, number in layout.bindings:
-            self.bindings.setdefault((scope, name), []).append(sites[number])
+            bindings = self.bindings.setdefault((scope, name), [])
+            if len(bindings) < MOST_BINDINGS:
+                bindings.append(sites[number])
+            else:
+                sites[number].crowds += (bindings,)
         self.guards += guards
         self.sites += sites
         self._by_last_line = None
@@ -89,18 +95,25 @@ class Source:
         result: CodeType = bound(code)
         return result
 
+    def sites_ending_on(self, line: int) -> list[Site]:
+        if self._by_last_line is None:
+            table: dict[int, list[Site]] = {}
+            for site in self.sites:
+                table.setdefault(site.place.end_line, []).append(site)
+            self._by_last_line = table
+        return self._by_last_line.get(line, [])
+
+    def site_of(self, place: Place) -> Site | None:
+        return next((site for site in self.sites_ending_on(place.end_line) if site.place == place), None)
+
     def site_at(self, code: CodeType, instruction: int, line: int) -> Site | None:
         """The operation that `code` performs at that instruction."""
-        if self._by_last_line is None:
-            self._by_last_line = {}
-            for site in self.sites:
-                self._by_last_line.setdefault(site.place.end_line, []).append(site)
         first_line, last_line, first_column, last_column = position_of(code, instruction)
         if last_line is None or last_column is None:
             return self._latest_begun(line)
         ending = [
             site
-            for site in self._by_last_line.get(last_line, ())
+            for site in self.sites_ending_on(last_line)
             if site.place.end_column == last_column and site.form in _OPERATIONS
         ]
         exact = [site for site in ending if site.place[1:3] == (first_line, first_column)]
@@ -130,12 +143,19 @@ class Source:
         return max(unfinished, key=begun, default=spanning[0] if spanning else None)
 
 
-def position_of(code: CodeType, instruction: int) -> tuple[int | None, ...]:
+def position_of(code: CodeType, instruction: int) -> _Position:
     """First line, last line, first column and last column of an instruction, where Python records them."""
     unknown = (None, None, None, None)
     if sys.version_info < (3, 11) or instruction < 0:
         return unknown
-    return next(islice(code.co_positions(), instruction // 2, None), unknown)
+    # The table can only be read from its start, which is too slow to do for each fault of a long script.
+    entry = _positions.get(id(code))
+    if entry is None:
+        if len(_positions) >= MOST_POSITION_TABLES:
+            _positions.clear()
+        shared: dict[_Position, _Position] = {}
+        entry = _positions[id(code)] = code, [shared.setdefault(one, one) for one in code.co_positions()]
+    return entry[1][instruction // 2] if instruction // 2 < len(entry[1]) else unknown
 
 
 def codes_in(code: CodeType) -> Iterator[CodeType]:

@@ -9,14 +9,14 @@ from collections.abc import Callable
 from types import CodeType
 from typing import TYPE_CHECKING, Any
 
-from tensorsan.arrays import adapter_for
+from tensorsan.arrays import adapter_for, ancestors
 from tensorsan.origins import plan, values
 from tensorsan.origins.lineage import Lineage
 from tensorsan.origins.marks import Mark
 from tensorsan.origins.probes import RUNS_AFTER_NEWS, Site, Statement
 from tensorsan.origins.sources import LARGEST_SOURCE, CodeCache, Source
 from tensorsan.origins.tags import Tags
-from tensorsan.patching import pass_on_interruption
+from tensorsan.patching import collector_paused, pass_on_interruption
 
 if TYPE_CHECKING:
     import ast
@@ -93,7 +93,8 @@ class Tracker:
             if len(data) > LARGEST_SOURCE:
                 reason = f"it is larger than {LARGEST_SOURCE // 1_000_000} MB"
             else:
-                code = source.bind(*self._cache.compiled(data, path, finish, variant), self)
+                with collector_paused():
+                    code = source.bind(*self._cache.compiled(data, path, finish, variant), self)
                 return source.probed.setdefault((data, variant), code)
         except (RecursionError, MemoryError):
             reason = "it is nested too deeply"
@@ -152,7 +153,7 @@ class Tracker:
         try:
             if site.role == plan.RECEIVER:
                 value = self._as_receiver(site, value)
-                if site.parent is not None and site.parent.name == "resize" and values.sort_of(value):
+                if site.parent is not None and site.parent.name == "resize" and _is_ndarray(value):
                     self.tags.remove(value)
                     site.statement.wake()
             elif values.sort_of(value) == values.ARRAY and _signature(value) not in (site.watched or ()):
@@ -187,10 +188,10 @@ class Tracker:
         site.usual_type = site.usual_dtype = None
         if site.role == plan.RECEIVER:
             assert site.parent is not None
-            if site.parent.name == "resize" or sort == values.ARRAY:
+            if site.parent.name == "resize" and _is_ndarray(value):
                 site.statement.handles_arrays = True
-            if site.parent.name == "resize" and sort == values.ARRAY:
                 return
+            site.statement.handles_arrays |= sort == values.ARRAY
         if sort != values.ARRAY:
             # A class of the user's is not held, as that would keep it alive.
             site.usual_type = None if _type_flags(kind) & _HEAP_TYPE else kind
@@ -225,14 +226,16 @@ class Tracker:
         return value
 
     def _release(self, call: Site, operands: dict[str, Any]) -> None:
-        """Drop every weak reference of ours to the arrays that `call` is about to resize or swap."""
-        arrays = [value for value in operands.values() if values.sort_of(value) == values.ARRAY]
-        if arrays:
+        """Drop every weak reference of ours to what `call` is about to resize or swap."""
+        if call.name == "resize":
+            array = operands.get(plan.RECEIVER)
+            if not _is_ndarray(array):  # `cv2.resize(image, size)` and its kin make a new one.
+                return
             call.statement.wake()  # Its arguments may tag the array again at any run.
-            while self._holding:
-                self._holding.pop().held = None
-        for array in arrays:
             self.tags.remove(array)
+        holding, self._holding = self._holding, set()
+        for site in holding:
+            site.held = None
 
     def _hand_to_parent(self, site: Site, parent: Site, value: Any) -> None:
         if not site.flags & plan.LAST:
@@ -301,6 +304,10 @@ def _hold(value: Any, sort: int) -> Any:
         return weakref.ref(value)
     except TypeError:
         return value if sort in (values.ARRAY, values.SETTING) else None
+
+
+def _is_ndarray(value: object) -> bool:
+    return values.sort_of(value) == values.ARRAY and ("numpy", "ndarray") in ancestors(type(value))
 
 
 def _signature(value: Any) -> tuple[int, object]:

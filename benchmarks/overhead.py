@@ -1,0 +1,211 @@
+"""What tensorsan costs, as Markdown tables.
+
+    pip install -r benchmarks/requirements.txt
+    python benchmarks/overhead.py [steps] [frameworks] [start] [memory] [scaling]
+
+Times are CPU times on one thread. The programs stay alive and take turns, and a ratio is the median of
+the ratios of neighbouring turns, so that a machine's changing load affects both sides alike.
+"""
+
+import contextlib
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import scaling
+
+HERE = Path(__file__).parent
+TURNS = 41
+TURN_SECONDS = 0.05
+WARM_UP_STEPS = 40
+STARTS = 7
+ENVIRONMENT = {
+    **os.environ,
+    "OMP_NUM_THREADS": "1",
+    "PYTHONHASHSEED": "0",
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    # Left alone, glibc's trimming of the heap moves a conv net's time by a quarter, either way.
+    "MALLOC_TRIM_THRESHOLD_": "1000000000",
+    "MALLOC_MMAP_THRESHOLD_": "1000000000",
+}
+PLAIN = [sys.executable]
+RUN = [str(Path(sys.executable).with_name("tensorsan")), "run"]
+SIMULATE = [*RUN, "--simulate", "cuda"]
+RIVALS = {"torchsnooper": "TorchSnooper", "debug_mode": "DebugMode", "jaxtyping": "jaxtyping + beartype"}
+# Each workload's title, whether it runs on the simulated GPU too, and the other tools that apply to it.
+STEPS = {
+    "conv_net": ("Conv net step", True, RIVALS),
+    "transformer": ("Transformer step", True, RIVALS),
+    "tiny_mlp": ("Tiny MLP step with Adam", True, RIVALS),
+    "data_loader": ("DataLoader epoch, NumPy work per sample", False, RIVALS),
+    "pure_python": ("Pure Python loop", False, ["torchsnooper"]),
+}
+FRAMEWORKS = {"keras_fit": "Keras `fit`, one epoch", "jax_step": "JAX `jit` step"}
+
+
+class Worker:
+    def __init__(self, process):
+        self._process = process
+        self.megabytes = 0.0
+
+    def seconds(self, workload, count, tool=""):
+        print(f"{workload},{tool},{count}", file=self._process.stdin, flush=True)
+        answer = self._process.stdout.readline()
+        if not answer:
+            sys.exit(f"{workload} failed under {' '.join(map(str, self._process.args))} {tool}")
+        seconds, self.megabytes = map(float, answer.split())
+        return seconds / count
+
+
+@contextlib.contextmanager
+def workers(*commands):
+    with contextlib.ExitStack() as stack:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "env": ENVIRONMENT}
+        scripts = [
+            [*command, HERE / "workloads.py", *["--simulated"] * (command is SIMULATE)]
+            for command in commands
+        ]
+        yield [Worker(stack.enter_context(subprocess.Popen(script, **pipes))) for script in scripts]
+
+
+def ratios(workload, plain, others, warm_up=WARM_UP_STEPS):
+    """The plain step's seconds, and the ratio of each of the others to it."""
+    everyone = [plain, *others]
+    for worker in everyone:
+        worker.seconds(workload, warm_up)
+    count = max(1, round(TURN_SECONDS / plain.seconds(workload, 3)))
+    turns = []
+    for turn in range(TURNS):
+        order = everyone[::-1] if turn % 2 else everyone
+        times = {worker: worker.seconds(workload, count) for worker in order}
+        turns.append([times[worker] for worker in everyone])
+    medians = [statistics.median(turn[at] / turn[0] for turn in turns) for at in range(1, len(everyone))]
+    return statistics.median(turn[0] for turn in turns), medians
+
+
+def rival_ratio(workload, plain, tool):
+    """These are far from 1, so fewer turns do."""
+    usual, first = plain.seconds(workload, 3), plain.seconds(workload, 1, tool)
+    if first > 5:
+        return first / usual
+    slow = plain.seconds(workload, 1, tool)
+    counts = [max(1, round(TURN_SECONDS / seconds)) for seconds in (slow, usual)]
+    return statistics.median(
+        plain.seconds(workload, counts[0], tool) / plain.seconds(workload, counts[1])
+        for _ in range(9 if slow < 0.2 else 3)
+    )
+
+
+def row(*cells):
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def heading(*titles):
+    print()
+    row(*titles)
+    row(*["---"] * len(titles))
+
+
+def times(ratio):
+    return f"{ratio:.2f}x" if ratio < 10 else f"{ratio:.0f}x"
+
+
+def steps():
+    heading("Work", "Plain", "`run`", "`run --simulate cuda`", *RIVALS.values())
+    with workers(PLAIN, RUN, SIMULATE) as (plain, watched, simulated):
+        for name, (title, is_simulated, tools) in STEPS.items():
+            seconds, ours = ratios(name, plain, [watched, simulated][: 1 + is_simulated])
+            theirs = [times(rival_ratio(name, plain, tool)) if tool in tools else "" for tool in RIVALS]
+            row(title, f"{seconds * 1e3:.2f} ms", *[*map(times, ours), ""][:2], *theirs)
+
+
+def frameworks():
+    heading("Work", "Plain", "`run`")
+    with workers(PLAIN, RUN) as (plain, watched):
+        for name, title in FRAMEWORKS.items():
+            seconds, (ratio,) = ratios(name, plain, [watched], 3 if name == "keras_fit" else 200)
+            row(title, f"{seconds * 1e3:.2f} ms", times(ratio))
+
+
+def measured(command, folder, environment=ENVIRONMENT):
+    """The CPU seconds of a command with all its processes, and what it printed."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    if "Traceback" in done.stderr:
+        sys.exit(done.stderr)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, done.stdout
+
+
+def start():
+    """`import torch` varies by more than tensorsan adds to it, so that process subtracts its own."""
+    program = """
+import os, sys, time
+from importlib.machinery import SourceFileLoader
+def exec_module(loader, module, execute=SourceFileLoader.exec_module):
+    global importing
+    started = time.process_time()
+    execute(loader, module)
+    if module.__name__ == "torch":
+        importing = time.process_time() - started
+SourceFileLoader.exec_module = exec_module
+import torch
+torch.ones(1, device="cuda" if "--simulated" in sys.argv else "cpu")
+print(importing, flush=True)
+os._exit(0)
+"""
+    heading("Start-up, warm cache", "Added", "As a share of `import torch`")
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "program.py").write_text(program)
+        commands = [[*PLAIN, "program.py"], [*RUN, "program.py"], [*SIMULATE, "program.py", "--simulated"]]
+        turns = [[measured(command, folder) for command in commands] for _ in range(STARTS + 1)][1:]
+    importing = statistics.median(float(turn[0][1]) for turn in turns)
+    rest = [statistics.median(turn[at][0] - float(turn[at][1]) for turn in turns) for at in range(3)]
+    for title, seconds in (("`run`", rest[1]), ("`run --simulate cuda`", rest[2])):
+        row(title, f"{(seconds - rest[0]) * 1e3:.0f} ms", f"{(seconds - rest[0]) / importing:.2f}")
+
+
+def memory():
+    heading("Resident memory of a training", "Plain", "`run`", "Ratio")
+    with workers(PLAIN, RUN) as both:
+        done = 0
+        for total in (1_000, 10_000, 100_000):
+            for worker in both:
+                worker.seconds("smallest_training", total - done)
+            done, (plain, watched) = total, (worker.megabytes for worker in both)
+            row(f"After {total:,} steps", f"{plain:.1f} MB", f"{watched:.1f} MB", times(watched / plain))
+
+
+def growth():
+    heading("Ten times the", "Added time", "Growth", "Added memory", "Growth")
+    for title, size, write in scaling.PROGRAMS:
+        (short, small), (long, large) = (added(write, n) for n in (size, 10 * size))
+        time_cells = f"{short:.2f} s, {long:.2f} s", times(long / short)
+        row(
+            title.format(size, 10 * size),
+            *time_cells,
+            f"{small:.1f} MB, {large:.1f} MB",
+            times(large / max(small, 0.1)),
+        )
+
+
+def added(write, size):
+    """The seconds and megabytes that tensorsan adds, with nothing of the program in its cache."""
+    with tempfile.TemporaryDirectory() as folder:
+        scaling.prepare(Path(folder), write(size))
+        plain, watched = (measured([*command, "main.py"], folder)[1].split() for command in (PLAIN, RUN))
+    return [float(ours) - float(theirs) for ours, theirs in zip(watched, plain, strict=True)]
+
+
+PARTS = {"steps": steps, "frameworks": frameworks, "start": start, "memory": memory, "scaling": growth}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(PARTS):
+        sys.exit(f"no such part: {', '.join(unknown)}; choose from {', '.join(PARTS)}")
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    for part in sys.argv[1:] or PARTS:
+        PARTS[part]()
