@@ -36,9 +36,10 @@ def twin(node: Node) -> Node:
     return copied
 
 
-def at(node: Any, anchor: Any) -> Any:
-    node.lineno, node.col_offset = anchor.lineno, anchor.col_offset
-    node.end_lineno, node.end_col_offset = anchor.end_lineno, anchor.end_col_offset
+def at(node: Node, anchor: Any) -> Node:
+    fields = node.__dict__
+    fields["lineno"], fields["col_offset"] = anchor.lineno, anchor.col_offset
+    fields["end_lineno"], fields["end_col_offset"] = anchor.end_lineno, anchor.end_col_offset
     return node
 
 

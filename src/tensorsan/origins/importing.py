@@ -42,9 +42,17 @@ class UserCode:
         if package in _FRAMEWORKS and f"{os.sep}{package}{os.sep}" in path:
             return False
         folder = os.path.dirname(path)
+        if module not in ("", "__main__") and _is_scratch(folder):
+            return False  # Written by a library and loaded by its path, as PyTorch Geometric's layers are.
         if folder not in self._folders or not os.path.isabs(folder):
             self._folders[folder] = os.path.realpath(folder) + os.sep
         return not self._folders[folder].startswith(self._library) and self._folders[folder] != self._scripts
+
+
+def _is_scratch(folder: str) -> bool:
+    """Whether this is the temporary folder itself, and no place that the program imports from."""
+    temporary = getattr(sys.modules.get("tempfile"), "tempdir", None)  # Set once anyone has used it.
+    return folder == temporary and folder not in sys.path
 
 
 def rewrite_imports(tracker: Tracker, user_code: UserCode, patches: Patches) -> None:

@@ -13,7 +13,7 @@ from tensorsan.arrays import adapter_for, ancestors
 from tensorsan.origins import plan, values
 from tensorsan.origins.lineage import Lineage
 from tensorsan.origins.marks import Mark
-from tensorsan.origins.probes import RUNS_AFTER_NEWS, Site, Statement
+from tensorsan.origins.probes import RUNS_AFTER_NEWS, Site, Statement, Value
 from tensorsan.origins.sources import LARGEST_SOURCE, CodeCache, Source
 from tensorsan.origins.tags import Tags
 from tensorsan.patching import collector_paused, pass_on_interruption
@@ -127,7 +127,7 @@ class Tracker:
             self._drowsy.append(statement)
             statement.guard.review()
 
-    def see(self, site: Site, value: Any) -> Any:
+    def see(self, site: Site, value: Value) -> Value:
         if not self.is_on:
             return value
         try:
@@ -146,7 +146,7 @@ class Tracker:
             self._fail(error)
         return value
 
-    def see_unusual(self, site: Site, value: Any) -> Any:
+    def see_unusual(self, site: Site, value: Value) -> Value:
         """A drowsy statement gave something other than its usual type and dtype."""
         if not self.is_on:
             return value

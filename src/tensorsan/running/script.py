@@ -10,6 +10,7 @@ import runpy
 import sys
 from functools import partial
 from importlib.machinery import SourceFileLoader
+from typing import Any
 
 from tensorsan.sanitizer import Sanitizer
 
@@ -48,7 +49,7 @@ class MainScript:
         self._code = self._sanitizer.tracker.instrument(original, data, path)
         sys.path_hooks.insert(0, self._hook)
 
-    def _hook(self, path: str) -> MainScript:
+    def _hook(self, path: str) -> Any:
         if os.path.abspath(path) != os.path.abspath(self._path):
             raise ImportError
         sys.path_hooks.remove(self._hook)
