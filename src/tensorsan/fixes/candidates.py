@@ -8,7 +8,17 @@ from tensorsan import kinds
 from tensorsan.findings import Finding
 from tensorsan.fixes.edits import Candidate, applied, candidate, touches_expectation
 from tensorsan.fixes.problem import Problem
-from tensorsan.fixes.rules import bad_devices, containers, dtypes, modules, moves, operations, silent, tracing
+from tensorsan.fixes.rules import (
+    bad_devices,
+    containers,
+    dtypes,
+    modules,
+    moves,
+    operations,
+    silent,
+    structures,
+    tracing,
+)
 from tensorsan.fixes.source import Project, SourceError
 from tensorsan.fixes.spelling import missing_imports
 
@@ -16,7 +26,10 @@ Rule = Callable[[Problem], Iterator[Candidate]]
 
 # The edits at the cause. They come before the general ones of the finding's kind.
 BY_CAUSE: dict[str, tuple[Rule, ...]] = {
-    "dropped-conversion": (operations.assign_result,),
+    "dropped-conversion": (
+        structures.store_each,
+        operations.assign_result,
+    ),
     "plain-attribute": (modules.register_buffer, modules.register_container),
     "layers-in-container": (modules.register_container, modules.move_model),
     "layer-in-forward": (modules.build_in_init, modules.move_model),
@@ -26,21 +39,26 @@ BY_CAUSE: dict[str, tuple[Rule, ...]] = {
     "autocast-backward": (operations.custom_function,),
     "autocast-banned": (operations.loss_on_logits,),
     "bool-arithmetic": (operations.invert_mask,),
-    "unsupported-dtype": (operations.wider_product, dtypes.for_one_operation),
+    "unsupported-dtype": (operations.smallest_finite, operations.wider_product, dtypes.for_one_operation),
     "numpy-lacks-dtype": (dtypes.at_strike,),
     "device-lacks-dtype": (operations.cast_before_move, operations.own_dtype),
     "device-lacks-chosen-dtype": (operations.cast_before_move, operations.own_dtype),
-    "narrow-target": (operations.skip_counters, dtypes.at_origin, operations.out_of_place),
+    "narrow-target": (operations.skip_counters, dtypes.widen_unless_compact, operations.out_of_place),
     "object-array": (dtypes.at_origin, operations.numeric_table),
-    "batch-not-moved": (moves.each_batch,),
-    "structure-not-moved": (moves.write_through, moves.whole_structure, moves.each_batch),
+    "batch-not-moved": (moves.cast_in_place, structures.store_each, moves.each_batch),
+    "structure-not-moved": (
+        moves.write_through,
+        structures.store_each,
+        moves.whole_structure,
+        moves.each_batch,
+    ),
     "factory-without-device": (moves.on_factory,),
     "model-not-moved": (modules.move_first, modules.move_model, modules.register_container),
     "optimizer-state": (modules.move_first,),
-    "moved-to-cpu": (moves.keep_on_device,),
+    "moved-to-cpu": (moves.cast_in_place, moves.keep_on_device),
     "wrong-gpu": (moves.same_gpu,),
     "generator-device": (moves.generator,),
-    "host-read": (moves.to_host,),
+    "host-read": (moves.array_to_device, moves.to_host),
     "needs-cpu": (moves.to_host, moves.load_in_place),
     "pinned-gpu-tensor": (bad_devices.no_pinning, bad_devices.move_in_loop),
     "negative-device": (bad_devices.own_device,),
@@ -75,10 +93,13 @@ BY_CAUSE: dict[str, tuple[Rule, ...]] = {
     "not-json": (containers.plain_numbers,),
 }
 BY_KIND: dict[str, tuple[Rule, ...]] = {
-    kinds.DTYPE_MISMATCH: (dtypes.best_places, dtypes.scaled_pixels, dtypes.other_side),
+    kinds.DTYPE_MISMATCH: (dtypes.best_places, dtypes.any_argument, dtypes.scaled_pixels, dtypes.other_side),
     kinds.DEVICE_MISMATCH: (
         moves.write_through,
+        moves.cast_in_place,
+        structures.store_each,
         modules.move_first,
+        modules.attribute_as_buffer,
         moves.on_factory,
         moves.once,
         moves.after_device_is_chosen,
@@ -91,21 +112,34 @@ BY_KIND: dict[str, tuple[Rule, ...]] = {
     kinds.WRONG_CONTAINER: (
         containers.undo_conversion,
         containers.force_array,
+        structures.tokenizer_tensors,
+        structures.the_tensor_inside,
+        structures.stack,
         containers.at_origin,
+        structures.each_part,
         containers.use_as_it_is,
         containers.on_the_way,
         containers.at_strike,
         operations.drop_statement,
     ),
+    kinds.BAD_DEVICE: (bad_devices.existing_device,),
+    kinds.LOSSY_CAST: (silent.wider_destination,),
     kinds.HIDDEN_COPY: (silent.convert_once,),
     kinds.SILENT_PROMOTION: (silent.narrow_the_small_side, silent.say_which_float),
-    kinds.DISCARDED_CONVERSION: (operations.assign_result,),
+    kinds.DISCARDED_CONVERSION: (
+        structures.store_each,
+        operations.assign_result,
+    ),
 }
 # For these the general rules would convert the wrong way.
 _NO_GENERAL_RULES = (
     "autocast-banned",
     "generator-device",
+    "default-float",
     "feed-widens",
+    "merged-columns",
+    "missing-values",
+    "x64-disabled",
     "host-read",
     "integers-to-float64",
     "model-dtype",

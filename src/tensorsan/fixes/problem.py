@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,8 +12,13 @@ from tensorsan.fixes import scopes
 from tensorsan.fixes.source import Document, Project
 from tensorsan.fixes.spelling import family_of
 from tensorsan.fixes.syntax import MAPPINGS, SEQUENCES, Node
+from tensorsan.kinds import DISCARDED_CONVERSION
 
 _LONGEST_CHAIN = 12
+_BUNDLES = (*SEQUENCES, *MAPPINGS)
+# What an argument is likely to be called, by the dtype that it should have.
+_NAMES = {"int64": re.compile("ind|idx|ids|label|target|token|batch"), "bool": re.compile("mask|pad")}
+_NO_NAME = re.compile("(?!)")
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,7 @@ class Spot:
     node: Node
     container: str
     dtype: str
+    is_bundle: bool = False  # The node gives a dict or a list that holds the value.
 
     @property
     def family(self) -> str:
@@ -31,13 +38,18 @@ class Spot:
     def is_single(self) -> bool:
         """False for a loop, an assignment's target, and an expression that gives a collection of arrays."""
         node, parent = self.node, self.node.parent
-        if not node.is_expression or parent is None or parent.kind in ("AssignTarget", "Param"):
+        if (
+            self.is_bundle
+            or not node.is_expression
+            or parent is None
+            or parent.kind in ("AssignTarget", "Param")
+        ):
             return False
         if parent.kind == "Assign" and parent.targets[0].kind in ("Tuple", "List"):
             return False
         if parent.get("target") is node or (parent.kind == "Arg" and parent.raw.star):
             return False
-        return self.family == "python" or node.kind not in (*SEQUENCES, *MAPPINGS)
+        return self.family == "python" or node.kind not in _BUNDLES
 
 
 class Problem:
@@ -58,6 +70,18 @@ class Problem:
 
     def related(self, role: str) -> Node | None:
         return self.project.node(self.finding.related.get(role))
+
+    @property
+    def use(self) -> Node | None:
+        """The attribute that failed, with its call if it has one."""
+        strike = self.strike
+        is_callee = strike and strike.parent and strike.parent.get("func") is strike
+        return strike.parent if strike and is_callee else strike
+
+    @property
+    def dropped(self) -> Node | None:
+        """The conversion whose result is not kept."""
+        return self.strike if self.finding.kind == DISCARDED_CONVERSION else self.related("dropped")
 
     @cached_property
     def stack(self) -> list[Node]:
@@ -90,13 +114,26 @@ class Problem:
         return self.spots((*first, *self.offending.other_origins))
 
     @cached_property
+    def origins_and_twins(self) -> list[Spot]:
+        """In `zeros(n), zeros(n)`, only the first has struck so far."""
+        twins = []
+        for spot in self.origins:
+            group = spot.node.parent.parent if spot.node.parent else None
+            alike = [node for node in group.elements if node.calls(spot.node.name)] if group else []
+            twins += [replace(spot, node=node) for node in alike if node.text == spot.node.text]
+        return list(dict.fromkeys([*self.origins, *twins]))
+
+    @cached_property
     def operand(self) -> Spot | None:
         """The offending value where it strikes."""
         node = self.project.node(self.offending.at) or self._likely_operand()
         parent = node.parent if node else None
         if parent and parent.kind == "Subscript" and parent.parent and parent.parent.get("target") is parent:
             node = parent if parent.receiver is node else node
-        return Spot(node, self.offending.container, self.have) if node else None
+        if node is None:
+            return None
+        is_bundle = bool(self.offending.container.count(".")) and self.upstream(node)[-1].kind in _BUNDLES
+        return Spot(node, self.offending.container, self.have, is_bundle)
 
     def _likely_operand(self) -> Node | None:
         if self.strike is None or not self.finding.operands:
@@ -106,7 +143,8 @@ class Problem:
         reached = [node for node in operands if traced.intersection(self.flow(node))]
         if self.strike.kind == "Call" and self.finding.kind != "wrong-container":
             operands = [node for node in operands if node is not self.strike.receiver] or operands
-        return next(iter(reached or operands), None)
+        named = [node for node in operands if _NAMES.get(self.want, _NO_NAME).search(node.text)]
+        return next(iter(reached or named or operands), None)
 
     @cached_property
     def other_node(self) -> Node | None:
@@ -139,6 +177,12 @@ class Problem:
         if node.kind == "Call":
             returned = scopes.returned_by(node)
             return returned[0] if len(returned) == 1 else None
+        if (
+            node.kind in ("Attribute", "Subscript")
+            and node["value"].kind == "Name"
+            and node.root.text != "self"
+        ):
+            return self._field(node)
         if node.kind == "Attribute" and node["value"].text == "self":
             leaf = next(iter(scopes.attribute_bindings(node, node.name)), None)
         else:
@@ -147,6 +191,16 @@ class Problem:
             return scopes.bound_value(leaf) if leaf else None
         call = self.caller_of(leaf.scope)
         return scopes.argument_for(leaf, call) if call else None
+
+    def _field(self, node: Node) -> Node | None:
+        """What `Data(x=...)` or `{"x": ...}` was given for `data.x` or `data["x"]`."""
+        whole = node["value"]
+        for _ in range(_LONGEST_CHAIN):
+            whole = (self._source_of(whole) if whole.kind in ("Name", "Call") else None) or whole
+        if node.kind == "Attribute":
+            return whole.keywords.get(node.name) if whole.name[:1].isupper() else None
+        items = [item for item in whole.all("elements") if item.kind == "DictElement"]
+        return next((item["value"] for item in items if item["key"].text == node.operands[-1].text), None)
 
     def caller_of(self, function: Node) -> Node | None:
         for inner, outer in zip(self.stack, self.stack[1:], strict=False):

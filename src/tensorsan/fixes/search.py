@@ -13,12 +13,13 @@ from tensorsan.fixes.edits import Candidate
 from tensorsan.fixes.source import Project
 from tensorsan.fixes.trials import OutOfRuns, Trial, Trials
 from tensorsan.fixes.verdicts import Change, Grade, Verdict, judge
-from tensorsan.kinds import ERROR
+from tensorsan.kinds import BAD_DEVICE, ERROR
 
 MOST_CANDIDATES = 8  # for one finding
 MOST_DOUBTFUL = 2  # of those, how many are followed further
 # A patched program that takes this much longer than the original did is taken to hang.
 HANG_FACTOR, HANG_SECONDS = 10, 60
+_NEEDS_GPU = "the program needs a GPU, with the patch or without"
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Search:
         self._given_up: set[tuple[str, ...]] = set()
         self._tried: set[frozenset[tuple[str, bytes]]] = set()
         self._original_on_cpu: Trial | None = None
+        self._only_on_gpu: State | None = None
         self._announce("the program as it is")
         first = State(project, trials.run({}))
         count = len(first.trial.findings)
@@ -72,6 +74,9 @@ class Search:
             pass
         except OutOfRuns:
             outcome.notes.append(f"stopped at the limit of {self._trials.most_runs} runs; see --max-runs")
+        if self._only_on_gpu and not outcome.best.trial.is_clean:
+            outcome.best = self._only_on_gpu
+            self._note(_NEEDS_GPU)
         return outcome
 
     def _solve(self, state: State) -> State | None:
@@ -128,6 +133,8 @@ class Search:
         """Whether the last step also passes the checks that need further runs."""
         step = state.steps[-1]
         if objection := self._objection(step.finding, state.trial, step.change):
+            if objection == _NEEDS_GPU and state.trial.is_clean:
+                self._only_on_gpu = self._only_on_gpu or state
             self._say(f"    refused: {objection}")
             self._outcome.failed.append(replace(step, verdict=Verdict(Grade.FAILS, objection)))
         return not objection
@@ -150,21 +157,31 @@ class Search:
             if reached and "reached" not in seen and sources != change.witnessed(None):
                 return f"line {reached.line} is not reached before the timeout; give a longer one"
         devices = {operand.device for operand in finding.operands} - {"", "cpu"}
-        return self._objection_on_cpu(change) if self._trials.settings.simulate or devices else ""
+        return (
+            self._objection_on_cpu(finding, trial, change)
+            if self._trials.settings.simulate or devices
+            else ""
+        )
 
-    def _objection_on_cpu(self, change: Change) -> str:
+    def _objection_on_cpu(self, finding: Finding, trial: Trial, change: Change) -> str:
         self._announce("this edit again, on a plain CPU")
         patched = self._trials.run(change.sources, on_cpu=True, limit=self._limit)
-        if not patched.report.exit_code and not any(f.kind == "bad-device" for f in patched.findings):
+        errors = [one.message for one in patched.findings if one.severity == ERROR]
+        if not patched.report.exit_code and (trial.findings or not errors):
             return ""
         if self._original_on_cpu is None:
             self._announce("the program as it is, on a plain CPU")
             self._original_on_cpu = self._trials.run({}, on_cpu=True, limit=self._limit)
         original = self._original_on_cpu
-        if original.report.exit_code or any(finding.kind == "bad-device" for finding in original.findings):
-            self._note("the program does not run on a plain CPU, with the patch or without")
-            return ""
-        return f"on a plain CPU the program then fails: {patched.failure or patched.findings[-1].message}"
+        if trial.findings and original.report.exit_code:
+            return ""  # What is left may be to blame, and the last edit is checked again.
+        needs_gpu = any(one.cause == "no-gpu" for one in original.findings)
+        if needs_gpu or original.failure == patched.failure != "":
+            if finding.kind != BAD_DEVICE:
+                self._note(_NEEDS_GPU)
+                return ""
+            return _NEEDS_GPU  # Another choice of device may do better.
+        return f"on a plain CPU the program then fails: {patched.failure or next(iter(errors), '')}"
 
     def _keep_if_best(self, state: State) -> None:
         best = self._outcome.best

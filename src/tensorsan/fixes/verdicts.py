@@ -11,6 +11,7 @@ from tensorsan.fixes.edits import Edit, applied, moved_to, new_span
 from tensorsan.fixes.overlay import WITNESS
 from tensorsan.fixes.source import Project
 from tensorsan.fixes.trials import Trial
+from tensorsan.kinds import WRONG_CONTAINER
 
 Line = tuple[str, int]
 
@@ -35,15 +36,12 @@ class Change:
         self.after = before.with_documents(applied(edits))
         self._old = {edit.document.path: edit.document for edit in edits}
         self.edited: set[Line] = set()
-        self.inserted: set[Line] = set()
         for edit in edits:
             if edit.text != edit.document.text[edit.start : edit.end]:
                 new, (start, end) = self.after.patched[edit.document.path], new_span(edit, edits)
                 start += len(edit.text) - len(edit.text.lstrip("\r\n"))
                 lines = range(new.line_at(start), new.line_at(max(start, end - 1)) + 1)
                 self.edited.update((new.path, line) for line in lines)
-                if edit.start == edit.end and new.newline in edit.text:
-                    self.inserted.update((new.path, line) for line in lines)
 
     def line(self, at: Location | None) -> Line:
         return (self.after.path_of(at), at.line) if at else ("", 0)
@@ -55,6 +53,13 @@ class Change:
             offset = moved_to(old.offset(line, len(old.indent(line))), self.edits, old)
             line = self.after.patched[path].line_at(offset)
         return path, line
+
+    def is_beside(self, old: Location | None, new: Location | None) -> bool:
+        """Whether `new` is another expression than `old`, further along the same line."""
+        before, after = self.before.node(old), self.after.node(new)
+        if before is None or after is None:
+            return False
+        return after.start >= moved_to(before.end, self.edits, before.document)
 
     @property
     def sources(self) -> dict[str, bytes]:
@@ -98,8 +103,10 @@ def judge(target: Finding, before: Trial, after: Trial, change: Change) -> Verdi
         if _has_same_cause(target, finding, change):
             return Verdict(Grade.DOUBTFUL, f"its cause strikes again: {where}")
         is_born_of_edit = origin[1] in change.edited and origin[1] != change.carried(target.origin)
-        if is_born_of_edit or (place[1] in change.inserted and finding.kind != target.kind):
-            return Verdict(Grade.FAILS, f"it causes {where}")
+        if is_born_of_edit or (place[1] in change.edited and finding.kind == WRONG_CONTAINER != target.kind):
+            # A list that becomes an array has a dtype and a device for the first time.
+            is_next = target.kind == WRONG_CONTAINER != finding.kind or finding.cause == "needs-grad"
+            return Verdict(Grade.DOUBTFUL if is_next else Grade.FAILS, f"it leads to {where}")
         if place not in places and not before.report.exit_code:
             return Verdict(Grade.DOUBTFUL, f"there is a new {where}")
     left = len(after.findings)
@@ -112,7 +119,7 @@ def _is_same(old: Finding, new: Finding, change: Change) -> bool:
     line = change.line(new.at)
     if (old.kind, old.cause, change.carried(old.at)) != (new.kind, new.cause, line):
         return False
-    if change.carried(old.origin) != change.line(new.origin):
+    if change.carried(old.origin) != change.line(new.origin) or change.is_beside(old.origin, new.origin):
         return False
     # Two values from one line may strike on one line, as a user's id and a film's do.
     return line in change.edited or _struck(old) == _struck(new)

@@ -62,19 +62,30 @@ def _if_available(node: Node, backend: str, quote: str = '"') -> str:
     return f"{quote}{backend}{quote} if {module}.is_available() else {quote}cpu{quote}"
 
 
+def _names_gpu(number: Node) -> bool:
+    """As in `gpu = 1` and `set_device(1)`. `.cuda(0)` would still need a GPU, and so is not written."""
+    call = number.parent.parent if number.parent and number.parent.kind == "Arg" else None
+    if call is None:
+        return number.parent is not None and number.parent.kind in ("Assign", "AnnAssign", "Param", "IfExp")
+    return call.calls("set_device", "device", "add_argument") or (is_move(call) and _is_guarded(call))
+
+
 def existing_device(problem: Problem) -> Iterator[Candidate]:
     title = "choose the device by what this machine has"
     for node in _sources(problem):
         match = _GPU.fullmatch(node.text) if node.kind in STRINGS else None
-        if match and _is_guarded(node):
+        if match and _is_guarded(node) and match[3]:
             yield candidate("use the GPU that exists", replace(node, f"{match[1]}{match[2]}{match[1]}"))
         elif match and node.parent and problem.strike and not problem.strike.holds(node):
             is_item = node.parent.kind in ("Arg", "Assign", "AnnAssign", "Param", "Return", "DictElement")
             text = _if_available(node, match[2], match[1])
             yield candidate(title, replace(node, text if is_item else f"({text})"))
-        elif node.kind == "Integer" and node.text != "0" and node.parent and node.parent.kind != "Index":
+        elif node.kind == "Integer" and node.text != "0" and _names_gpu(node):
             yield candidate("use the GPU that exists", replace(node, "0"))
     strike = problem.strike
+    for call in problem.everywhere("Call"):
+        if "device_ids" in call.keywords and call.calls("DataParallel"):
+            yield candidate("let it use the GPUs that exist", remove_item(call.keywords["device_ids"]))
     if strike and strike.calls("load"):
         for device in [*device_at(problem, strike)[:1], '"cpu"']:
             yield candidate("load onto a device that exists", set_keyword(strike, "map_location", device))

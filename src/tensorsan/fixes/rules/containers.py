@@ -23,13 +23,6 @@ _CHAINER_FUNCTIONS = ("mean", "sum", "max", "min")
 _NOUNS = {"torch": "a tensor", "tf": "a tensor", "jax": "a JAX array", "chainer": "a Variable"}
 
 
-def _use(problem: Problem) -> Node | None:
-    """The attribute or method call that failed."""
-    strike = problem.strike
-    is_callee = strike and strike.parent and strike.parent.get("func") is strike
-    return strike.parent if strike and is_callee else strike
-
-
 def undo_conversion(problem: Problem) -> Iterator[Candidate]:
     """The value was what is wanted, until the program converted it."""
     origin = problem.origin
@@ -50,7 +43,9 @@ def _templates(problem: Problem, spot: Spot) -> list[str]:
     want = family_of(wanted)
     if have == "pandas" and (want == "numpy" or (problem.strike and problem.strike.calls(*_ENTRIES))):
         return [f"{HOLE}.to_numpy()"]
-    value = f"{HOLE}.to_numpy()" if have == "pandas" else HOLE
+    value = {"pandas": f"{HOLE}.to_numpy()", "scipy": f"{HOLE}.toarray()"}.get(have, HOLE)
+    if have == "scipy" and (want == "numpy" or (problem.strike and problem.strike.calls(*_ENTRIES))):
+        return [value]
     if want == "torch":
         return _to_torch(problem, spot, value)
     if want == "tf":
@@ -73,6 +68,9 @@ def _templates(problem: Problem, spot: Spot) -> list[str]:
 
 def _to_torch(problem: Problem, spot: Spot, value: str) -> list[str]:
     torch = spell(spot.node, "torch")
+    if spot.family == "PIL":
+        pixels = f"{torch}.from_numpy({spell(spot.node, 'numpy')}.array({HOLE}))"
+        return [f"{pixels}.permute(2, 0, 1) / 255", f"{pixels}.unsqueeze(0) / 255", pixels]
     as_float = f"{torch}.as_tensor({value}, dtype={torch}.float32)"
     if spot.container == "numpy.ndarray":
         plain = f"{torch}.from_numpy({value})"
@@ -94,14 +92,16 @@ def _converted(problem: Problem, spot: Spot, where: str) -> Iterator[Candidate]:
         title = f"convert it to {_NOUNS.get(family_of(wanted), 'a NumPy array')} {where}"
         if template == f"{HOLE}.to_numpy()":
             title = f"take the values out of pandas {where}"
-        yield candidate(title, wrap(spot.node, template, "float32" if "float32" in template else ""))
+        is_loose = template.endswith("255") and spot.node.applied
+        edit = wrap(spot.node, f"({template})" if is_loose else template, "float32" * ("float32" in template))
+        yield candidate(title, edit)
 
 
 def at_origin(problem: Problem) -> Iterator[Candidate]:
     for spot in problem.origins[:1]:
         yield from _made_right(problem, spot)
         # A table is still wanted as a table after it is made.
-        if spot.container != "pandas.DataFrame" and not _is_filled_later(spot.node):
+        if spot.container not in ("pandas.DataFrame", "dict") and not _is_filled_later(spot.node):
             yield from _converted(problem, spot, "once, where it is made")
 
 
@@ -155,7 +155,7 @@ def at_strike(problem: Problem) -> Iterator[Candidate]:
 
 def use_as_it_is(problem: Problem) -> Iterator[Candidate]:
     """Say the same in the words of the container that the value has."""
-    use, have = _use(problem), problem.offending.container
+    use, have = problem.use, problem.offending.container
     value = use.receiver if use else None
     if use is None or value is None or use.kind == "Subscript":
         return

@@ -34,7 +34,9 @@ def like(problem: Problem, at: Node) -> Node | None:
 
 def _converting(problem: Problem, spots: Iterable[Spot], title: str) -> Iterator[Candidate]:
     want = wanted(problem)
-    for spot in (spot for spot in spots if spot.node.kind not in NUMBERS or spot.family == "python"):
+    for spot in spots:
+        if _builds_layer(spot) or (spot.node.kind in NUMBERS and spot.family != "python"):
+            continue
         is_same_family = spot.family == problem.other.container.partition(".")[0]
         model = like(problem, spot.node) if is_same_family else None
         for edits in conversions(spot, want, model) if spot.dtype != want else ():
@@ -78,7 +80,7 @@ def _is_asked_for(problem: Problem) -> bool:
 
 def at_origin(problem: Problem) -> Iterator[Candidate]:
     title, want = "make it {want} where it is made", wanted(problem)
-    origins = [spot for spot in problem.origins if spot.is_single]
+    origins = [spot for spot in problem.origins_and_twins if spot.is_single and not _builds_layer(spot)]
     if len(origins) > 1:
         edits = [next(conversions(spot, want)) for spot in origins]
         yield candidate(f"make each of its sources {want}", *edits)
@@ -89,6 +91,12 @@ def at_origin(problem: Problem) -> Iterator[Candidate]:
         # A row of a table holds other columns too.
         if spot.container != "pandas.Series" or spot.node.kind != "Subscript" or "loc" not in spot.node.text:
             yield from _converting(problem, [spot], title)
+
+
+def _builds_layer(spot: Spot) -> bool:
+    """What a layer makes inside is traced to its constructor, whose result is no array."""
+    name = spot.node.name if spot.node.kind == "Call" and spot.family == "torch" else ""
+    return name[:1].isupper() and not name.endswith(("Tensor", "Variable", "Parameter"))
 
 
 def at_entry(problem: Problem) -> Iterator[Candidate]:
@@ -148,7 +156,7 @@ def at_strike(problem: Problem) -> Iterator[Candidate]:
         model = like(problem, operand.node) if is_same_family else None
         title = f"convert it to {wanted(problem)} where it is used"
         yield candidate(title, next(conversions(operand, wanted(problem), model)))
-    if operand and (parts := problem.collected()):
+    if operand and operand.is_bundle and (parts := problem.collected()):
         edits = [cast(changed(operand, node=node), wanted(problem)) for node in parts]
         yield candidate(f"convert each part to {wanted(problem)}", edits)
 
@@ -202,6 +210,7 @@ def _makes_floats(step: Node) -> bool:
 
 def model_dtype(problem: Problem) -> Iterator[Candidate]:
     want = wanted(problem)
+    yield from at_entry(problem)  # Weights that come from NumPy, as class weights do.
     built = [
         node for node in (problem.related("model-built"), problem.origin) if node and node.kind == "Call"
     ]
@@ -218,11 +227,28 @@ def model_dtype(problem: Problem) -> Iterator[Candidate]:
             yield candidate(title, (edit for edit in edits if not edit.watch))
         else:
             yield candidate(title, changed(cast(spot, want), watch=None))
+    yield from along_trail(problem)
     if problem.other.dtype and narrowing(problem.other.dtype, problem.have) and problem.other.at:
         yield from at_strike(problem.swapped())
 
 
 def for_one_operation(problem: Problem) -> Iterator[Candidate]:
     """One operation lacks a kernel. The rarer unsigned dtypes lack most, and are better left at once."""
-    if problem.have not in ("uint16", "uint32", "uint64"):
+    is_single = problem.operand is not None and problem.operand.is_single
+    if is_single and problem.have not in ("uint16", "uint32", "uint64"):
         yield from at_strike(problem)
+
+
+def any_argument(problem: Problem) -> Iterator[Candidate]:
+    """The fault lies deep in a library, and which argument brought it in is not known."""
+    strike = problem.strike
+    if strike and strike.kind == "Call" and problem.offending.at is None:
+        nodes = [node for node in strike.operands if node is not strike.receiver and node.kind not in NUMBERS]
+        for spot in [Spot(node, problem.offending.container, problem.have) for node in nodes[:3]]:
+            if spot.is_single:
+                yield candidate(f"convert {spot.node.text} to {wanted(problem)}", cast(spot, wanted(problem)))
+
+
+def widen_unless_compact(problem: Problem) -> Iterator[Candidate]:
+    if not is_compact(problem):
+        yield from at_origin(problem)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from tensorsan.fixes import scopes
 from tensorsan.fixes.devices import device_at, given_to, is_move
@@ -57,6 +58,15 @@ def register_buffer(problem: Problem) -> Iterator[Candidate]:
             start, end = value.outer
             edits = Edit(document, statement.start, start, opening), Edit(document, end, end, ending)
             yield candidate(title, edits)
+
+
+def attribute_as_buffer(problem: Problem) -> Iterator[Candidate]:
+    """The cause is not known to be a plain attribute, but the value is made as one."""
+    origin = problem.origin
+    if origin and origin.scope.name == "__init__" and not origin.name[:1].isupper():
+        owner = origin.enclosing("ClassDef")
+        if owner and any("Module" in base.text for base in owner.all("bases")):
+            yield from islice(register_buffer(problem), 1)
 
 
 def register_container(problem: Problem) -> Iterator[Candidate]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from tensorsan.fixes import scopes
-from tensorsan.fixes.casts import MAKERS
+from tensorsan.fixes.casts import MAKERS, TORCH_METHODS
 from tensorsan.fixes.devices import device_at, given_to, is_move
 from tensorsan.fixes.edits import (
     HOLE,
@@ -45,7 +45,7 @@ def _is_factory(node: Node) -> bool:
 
 
 def on_factory(problem: Problem) -> Iterator[Candidate]:
-    factories = [spot.node for spot in problem.origins if _is_factory(spot.node)]
+    factories = [spot.node for spot in problem.origins_and_twins if _is_factory(spot.node)]
     factories = [
         node for node in factories if not scopes.in_dataset(node) and "generator" not in node.keywords
     ]
@@ -89,9 +89,14 @@ def _is_running(problem: Problem, node: Node) -> bool:
 
 def at_strike(problem: Problem) -> Iterator[Candidate]:
     operand = problem.operand
-    if operand and operand.is_single:
-        for device in device_at(problem, operand.node, from_tensor=True)[:2]:
-            yield candidate("move it to the device where it is used", move(operand.node, device))
+    if operand is None:
+        return
+    # Of a list that is written out, those parts that come from the origin.
+    traced = {spot.node for spot in problem.trail}
+    parts = [node for node in operand.node.elements if traced.intersection(problem.flow(node))]
+    nodes = [operand.node] if operand.is_single else parts or operand.node.elements
+    for device in device_at(problem, operand.node, from_tensor=True)[:2] if nodes else ():
+        yield candidate("move it to the device where it is used", [move(node, device) for node in nodes])
 
 
 def later(problem: Problem) -> Iterator[Candidate]:
@@ -271,3 +276,23 @@ def load_in_place(problem: Problem) -> Iterator[Candidate]:
     for node in [spot.node for spot in problem.trail[:1] if spot.node.calls("load")]:
         for device in ['"cpu"'] if problem.finding.wanted.device == "cpu" else device_at(problem, node)[:1]:
             yield candidate("load it onto the device that uses it", set_keyword(node, "map_location", device))
+
+
+def cast_in_place(problem: Problem) -> Iterator[Candidate]:
+    """`x.type(torch.FloatTensor)` names a CPU type, and so moves as well as casts."""
+    for node in (link for spot in problem.trail for link in spot.node.chain):
+        kind = node.arguments[0].text if node.calls("type") and node.arguments else ""
+        method = kind.removeprefix("torch.").removesuffix("Tensor").lower()
+        if method in TORCH_METHODS.values():
+            edit = Edit(node.document, node["func"]["attr"].start, node.end, f"{method}()")
+            yield candidate(f"cast with .{method}(); {kind} also moves it to the CPU", edit)
+
+
+def array_to_device(problem: Problem) -> Iterator[Candidate]:
+    """Arithmetic of a NumPy array and a GPU tensor is better done on the GPU."""
+    strike, operand = problem.strike, problem.operand
+    if strike and operand and strike.kind == "BinaryOperation" and operand.node.is_path:
+        for array in (node for node in strike.operands if node is not operand.node):
+            yield candidate(
+                "make the array a tensor beside it", wrap(array, f"{operand.node.text}.new_tensor({HOLE})")
+            )

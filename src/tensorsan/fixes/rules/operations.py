@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace as changed
 
-from tensorsan.arrays.dtypes import category
+from tensorsan.arrays.dtypes import category, itemsize
 from tensorsan.fixes import scopes
 from tensorsan.fixes.casts import TORCH_METHODS, cast, retype
 from tensorsan.fixes.edits import (
@@ -124,8 +124,26 @@ def out_of_place(problem: Problem) -> Iterator[Candidate]:
     if strike and strike.operator in _OUT_OF_PLACE:
         target, value = strike["target"].text, strike["value"]
         right = value.text if value.kind in NUMBERS else value.atom
-        text = f"{target} = {target} {_OUT_OF_PLACE[strike.operator]} {right}"
-        yield candidate("compute a new array, since this one cannot hold the result", replace(strike, text))
+        lefts = [target]
+        if problem.offending.container == "numpy.ndarray" and 0 < itemsize(problem.have) < 4:
+            # NumPy would make float64 of it.
+            lefts.insert(0, f"{target}.astype({dtype_text(strike, 'numpy', wanted(problem))})")
+        for left in lefts:
+            text = f"{target} = {left} {_OUT_OF_PLACE[strike.operator]} {right}"
+            yield candidate(
+                "compute a new array, since this one cannot hold the result", replace(strike, text)
+            )
+
+
+def smallest_finite(problem: Problem) -> Iterator[Candidate]:
+    """A fill of -1e9 does not fit a half."""
+    strike = problem.strike
+    fill = next(iter(strike.operands[-1:]), None) if strike else None
+    if strike and fill and (strike.name.startswith("masked_fill") or strike.calls("where", "fill_")):
+        tensor = next((node for node in strike.operands[strike.calls("where") :] if node.is_path), None)
+        if tensor and re.fullmatch(r"-[\d._]+(e\+?\d+)?", fill.text) and abs(float(fill.text)) > 65504:
+            limit = f"{spell(strike, 'torch.finfo')}({tensor.text}.dtype).min"
+            yield candidate("fill with the lowest number that the dtype holds", replace(fill, limit))
 
 
 def custom_function(problem: Problem) -> Iterator[Candidate]:
@@ -214,9 +232,7 @@ def numeric_table(problem: Problem) -> Iterator[Candidate]:
 
 
 def assign_result(problem: Problem) -> Iterator[Candidate]:
-    dropped = problem.related("dropped") or (
-        problem.strike if problem.finding.kind.startswith("disc") else None
-    )
+    dropped = problem.dropped
     statement = dropped.enclosing("Expr") if dropped else None
     if statement is None:
         return

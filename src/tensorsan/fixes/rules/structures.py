@@ -1,0 +1,91 @@
+"""A list, a dict or a tuple stands where one array was meant, or holds the arrays that were."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from tensorsan.fixes import scopes
+from tensorsan.fixes.edits import HOLE, Candidate, candidate, rename, replace, set_keyword, wrap
+from tensorsan.fixes.problem import Problem
+from tensorsan.fixes.spelling import spell
+
+_FOR_EACH = ("to", "cuda", "cpu", "detach", "float", "half")
+_OUTPUT_FIELDS = ("logits", "last_hidden_state")
+
+
+def each_part(problem: Problem) -> Iterator[Candidate]:
+    """`batch.to(device)`, where the batch is a plain dict or a list."""
+    use, container = problem.use, problem.offending.container
+    if use is None or use.receiver is None or not use.calls(*_FOR_EACH):
+        return
+    whole, method = use.receiver, use.document.text[use["func"]["attr"].start : use.end]
+    title = f"call .{use.name}() on each part, since a {container} has no such method"
+    if container in ("dict", "OrderedDict", "defaultdict"):
+        for part in (f"v.{method}", f"v.{method} if {spell(use, 'torch.is_tensor')}(v) else v"):
+            yield candidate(title, replace(use, f"{{k: {part} for k, v in {whole.atom}.items()}}"))
+    elif container in ("list", "tuple") and problem.finding.cause == "list-of-tensors":
+        yield candidate(title, replace(use, f"[part.{method} for part in {whole.atom}]"))
+
+
+def the_tensor_inside(problem: Problem) -> Iterator[Candidate]:
+    """A recurrent layer or a model gave more than its output."""
+    container = problem.offending.container
+    calls = [spot.node for spot in (*problem.origins, *problem.aliases) if spot.node.kind == "Call"]
+    picks = [f".{name}" for name in _OUTPUT_FIELDS] if "Output" in container else []
+    for call in calls[:1]:
+        for pick in ["[0]"] if container == "tuple" else picks:
+            yield candidate("take the tensor out of this call's result", wrap(call, HOLE + pick))
+
+
+def tokenizer_tensors(problem: Problem) -> Iterator[Candidate]:
+    nodes = [
+        *(spot.node for spot in problem.origins),
+        *(problem.flow(problem.operand.node) if problem.operand else ()),
+    ]
+    for call in nodes:
+        if call.kind == "Call" and re.search("(?i)tokeni[sz]er|processor", call["func"].text):
+            yield candidate("ask the tokenizer for tensors", set_keyword(call, "return_tensors", '"pt"'))
+
+
+def stack(problem: Problem) -> Iterator[Candidate]:
+    strike = problem.strike
+    is_builder = strike and strike.calls("tensor", "Tensor", "as_tensor", "FloatTensor") and strike.receiver
+    if strike and is_builder and not strike.keywords:
+        for name in ("stack", "cat"):
+            yield candidate(f"join the tensors with torch.{name}", rename(strike, name))
+
+
+def store_each(problem: Problem) -> Iterator[Candidate]:
+    """A loop converts its own variable, which leaves the list or the dict as it was."""
+    calls = [problem.dropped] if problem.dropped else problem.everywhere("Call")
+    for call in (call for call in calls if call.calls(*_FOR_EACH, "double", "long", "astype")):
+        loop, line = call.enclosing("For"), call.parent
+        if (
+            not loop
+            or not line
+            or not call.receiver
+            or len(loop.body) != 1
+            or call.statement is not loop.body[0]
+        ):
+            continue
+        name, source = call.receiver.text, loop["iter"]
+        is_lost = line.kind == "Expr" or [target.text for target in line.targets] == [name]
+        variables = [leaf.text for leaf in scopes.leaves(loop["target"])]
+        if not is_lost or variables[-1] != name:
+            continue
+        title = "keep the converted values; the loop's own variable is forgotten"
+        if source.calls("items") and source.receiver:
+            yield candidate(title, replace(line, f"{source.receiver.text}[{variables[0]}] = {call.text}"))
+        elif source.calls("values") and source.receiver and source.receiver.is_path:
+            held = source.receiver.text
+            yield candidate(
+                title, replace(loop, f"{held} = {{k: {call.text} for k, {name} in {held}.items()}}")
+            )
+        elif source.is_path:
+            yield candidate(
+                title, replace(loop, f"{source.text} = [{call.text} for {name} in {source.text}]")
+            )
+        elif source.elements and all(element.is_path for element in source.elements):
+            names = ", ".join(element.text for element in source.elements)
+            yield candidate(title, replace(loop, f"{names} = ({call.text} for {name} in ({names}))"))

@@ -1,0 +1,15 @@
+import numpy as np
+
+rng = np.random.default_rng(0)
+audio = rng.standard_normal((2000, 256), dtype=np.float32)
+
+
+def spectra(frames):
+    window = np.hamming(frames.shape[1])
+    shaped = frames * window
+    return np.square(shaped).sum(axis=1)
+
+
+energy = spectra(audio)
+assert 90 < energy.mean() < 110
+print("done")

@@ -1,0 +1,15 @@
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+model = nn.Linear(3, 1)
+if torch.cuda.is_available():
+    torch.cuda.set_device(1)
+    model = model.cuda()
+device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+outputs = torch.tensor([])
+for _ in range(3):
+    outputs = torch.cat([outputs, model(torch.randn(2, 3, device=device)).squeeze(1)])
+values = outputs.numpy()
+assert values.shape == (6,)
+print("done")

@@ -1,0 +1,255 @@
+"""Candidates from findings that are written out by hand, for the shapes of source that rules must get right."""
+
+import textwrap
+from dataclasses import replace
+
+import pytest
+
+from tensorsan.findings import Finding, Location, Operand, Step, Wanted
+from tensorsan.fixes.candidates import BY_CAUSE, BY_KIND, candidates
+from tensorsan.fixes.edits import applied
+from tensorsan.fixes.source import DEEPEST_NESTING, Project
+from tensorsan.fixes.suggestions import with_suggestions
+
+TORCH, NUMPY = "torch.Tensor", "numpy.ndarray"
+HEAD = "import numpy as np\nimport torch\nfrom torch import nn\n"
+
+
+class Program:
+    def __init__(self, folder, source, head=HEAD, name="program.py"):
+        self.folder, self.name = folder, name
+        self.text = head + textwrap.dedent(source).lstrip("\n") + "\n"
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(self.text.encode())
+
+    def at(self, code):
+        """The last place where this text stands."""
+        start = self.text.rindex(code)
+        before, through = self.text[:start].split("\n"), self.text[: start + len(code)].split("\n")
+        source = self.text.split("\n")[len(before) - 1].rstrip("\r")
+        return Location(
+            self.name, len(before), len(before[-1]), len(through), len(through[-1]), source=source
+        )
+
+    def finding(self, kind, cause, at, operand=None, trail=(), *, have="", container=TORCH, **rest):
+        steps = [step if isinstance(step, tuple) else (step, container) for step in trail]
+        steps = tuple(Step(self.at(code), held, have) for code, held in steps)
+        place = self.at(operand) if operand else None
+        offending = Operand(
+            "x", "", container, have, shape=(), at=place, trail=steps, origin_known=bool(steps)
+        )
+        related = {role: self.at(code) for role, code in rest.pop("related", {}).items()}
+        origin = steps[0].at if steps else None
+        return Finding(
+            kind, "", self.at(at), origin, cause=cause, operands=(offending,), related=related, **rest
+        )
+
+    def patched(self, finding):
+        return [applied(one.edits)[0].text for one in candidates(finding, Project(str(self.folder)))]
+
+    def best(self, finding):
+        """The lines that the best candidate adds or changes."""
+        old = self.text.splitlines()
+        return [line for line in self.patched(finding)[0].splitlines() if line not in old]
+
+
+def stray(program, origin, want="float32", have="float64", container=TORCH, cause="stray-dtype"):
+    options = {"have": have, "container": container, "wanted": Wanted(dtype=want)}
+    return program.finding("dtype-mismatch", cause, "model(x)", None, [origin], **options)
+
+
+@pytest.mark.parametrize(
+    ("container", "want", "before", "after"),
+    [
+        (TORCH, "float32", "torch.zeros(3, dtype=torch.double)", "torch.zeros(3, dtype=torch.float32)"),
+        (TORCH, "float32", "y.double()", "y.float()"),
+        (TORCH, "float32", "y.to(device, torch.float64)", "y.to(device, torch.float32)"),
+        (TORCH, "float32", "torch.DoubleTensor(y)", "torch.FloatTensor(y)"),
+        (TORCH, "float32", "y + z", "(y + z).float()"),
+        (TORCH, "float32", "y if z else w", "(y if z else w).float()"),
+        (TORCH, "complex64", "f(y)", "f(y).to(torch.complex64)"),
+        (TORCH, "int64", "y / (z / w)", "y // (z / w)"),
+        (TORCH, "int64", "torch.div(y, 2)", 'torch.div(y, 2, rounding_mode="floor")'),
+        (TORCH, "int64", "torch.linspace(0, 9, 4)", "torch.linspace(0, 9, 4).long()"),
+        (NUMPY, "float32", "np.zeros(3,)", "np.zeros(3, dtype=np.float32,)"),
+        (NUMPY, "float32", "np.array(v for v in y)", "np.array((v for v in y), dtype=np.float32)"),
+        (NUMPY, "float32", "y.astype('float64')", "y.astype('float32')"),
+        (NUMPY, "float32", "np.zeros(3, float)", "np.zeros(3, np.float32)"),
+        (NUMPY, "float32", "np.frombuffer(y, np.float64)", "np.frombuffer(y, np.float64).astype(np.float32)"),
+        (NUMPY, "float32", "frame.values", "frame.to_numpy(dtype=np.float32)"),
+        (NUMPY, "float32", "np.ones(\n    3,\n)", "np.ones(\n    3,\n    dtype=np.float32,\n)"),
+        (NUMPY, "float32", "np.ones(\n    3  # rows\n)", "np.ones(\n    3, dtype=np.float32  # rows\n)"),
+    ],
+)
+def test_a_dtype_is_changed_where_it_is_decided(tmp_path, container, want, before, after):
+    program = Program(tmp_path, f"x = {before}\nmodel(x)")
+    finding = stray(program, before, want, container=container)
+    assert program.patched(finding)[0] == program.text.replace(before, after)
+
+
+@pytest.mark.parametrize(
+    ("head", "container", "after"),
+    [
+        ("import numpy\n", NUMPY, "x = f().astype(numpy.float32)"),
+        ("", NUMPY, 'x = f().astype("float32")'),
+        ("import tensorflow.compat.v1 as v1\n", "tf.Tensor", "x = v1.cast(f(), v1.float32)"),
+        ("from jax import numpy as xp\n", "jax.Array", "x = f().astype(xp.float32)"),
+        ("import numpy as np, chainer.functions as F\n", "chainer.Variable", "x = F.cast(f(), np.float32)"),
+    ],
+)
+def test_modules_are_named_as_the_file_names_them(tmp_path, head, container, after):
+    program = Program(tmp_path, "x = f()\nmodel(x)", head)
+    assert program.best(stray(program, "f()", container=container)) == [after]
+
+
+def test_a_missing_import_goes_after_the_docstring_and_the_future(tmp_path):
+    head = '"""Text."""\nfrom __future__ import annotations\n'
+    program = Program(tmp_path, "x = f()\nmodel(x)", head)
+    expected = head + "import tensorflow as tf\nx = tf.cast(f(), tf.float32)\nmodel(x)\n"
+    assert program.patched(stray(program, "f()", container="tf.Tensor"))[0] == expected
+
+
+LOOP = "device = pick()\nfor {header} in loader:\n    {body}"
+
+
+@pytest.mark.parametrize(
+    ("header", "body", "operand", "line"),
+    [
+        ("x, y", "loss(model(x), y)", "x", "x, y = x.to(device), y.to(device)"),
+        ("x, y, _", "loss(model(x), y.to(device))", "x", "x = x.to(device)"),
+        ("b", 'model(b["x"])', 'b["x"]', "b = {key: value.to(device) for key, value in b.items()}"),
+        ("b", "model(b[0])", "b[0]", "b = [part.to(device) for part in b]"),
+        ("b", "model(b.x)", "b.x", "b = b.to(device)"),
+    ],
+)
+def test_a_batch_is_moved_as_its_use_shows_it_to_be(tmp_path, header, body, operand, line):
+    program = Program(tmp_path, LOOP.format(header=header, body=body))
+    related = {"batch": f"for {header} in loader"}
+    finding = program.finding("device-mismatch", "batch-not-moved", f"model({operand})", related=related)
+    assert program.best(finding) == [f"    {line}"]
+
+
+def test_new_lines_take_the_files_tabs_and_line_endings(tmp_path):
+    program = Program(tmp_path, "device = pick()\r\nfor x in loader:\r\n\t# first\r\n\tmodel(x)\r", "")
+    finding = program.finding("device-mismatch", "batch-not-moved", "model(x)", "x")
+    assert program.patched(finding)[0] == program.text.replace("\tmodel", "\tx = x.to(device)\r\n\tmodel")
+
+
+def test_no_literal_device_is_written(tmp_path):
+    program = Program(tmp_path, 'model = Net().to("cuda")\nx = torch.ones(3)\nmodel(x)')
+    related = {"model-moved": 'Net().to("cuda")'}
+    finding = program.finding(
+        "device-mismatch", "not-moved", "model(x)", "x", ["torch.ones(3)"], related=related
+    )
+    assert program.best(finding) == ["x = torch.ones(3, device=next(model.parameters()).device)"]
+    assert all(text.count("cuda") == 1 for text in program.patched(finding))
+
+
+def test_a_device_is_not_used_before_it_is_chosen(tmp_path):
+    program = Program(tmp_path, "x = torch.ones(3)\ndevice = pick()\nmodel = Net().to(device)\nmodel(x)")
+    related = {"model-moved": "Net().to(device)"}
+    finding = program.finding(
+        "device-mismatch", "not-moved", "model(x)", "x", ["torch.ones(3)"], related=related
+    )
+    assert program.best(finding) == ["x = x.to(device)"]
+
+
+@pytest.mark.parametrize(
+    ("rest", "ending"), [("", ")"), ("net.load_state_dict(saved)", ", persistent=False)")]
+)
+def test_a_new_buffer_leaves_old_checkpoints_readable(tmp_path, rest, ending):
+    source = (
+        f"class Net(nn.Module):\n    def __init__(self):\n        self.eye = make()  # why\nnet(x)\n{rest}"
+    )
+    program = Program(tmp_path, source)
+    finding = program.finding("device-mismatch", "plain-attribute", "net(x)", related={"attribute": "make()"})
+    assert program.best(finding) == [f'        self.register_buffer("eye", make(){ending}  # why']
+
+
+def test_hard_wired_gpus_give_way_to_one_variable(tmp_path):
+    program = Program(tmp_path, 'model = Net().cuda()\nx = torch.ones(3, device="cuda:0")')
+    assert program.best(program.finding("bad-device", "no-gpu", "Net().cuda()")) == [
+        'device = torch.device("cuda" if torch.cuda.is_available() else "cpu")',
+        "model = Net().to(device)",
+        "x = torch.ones(3, device=device)",
+    ]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "assert model(f())",
+        "self.assertTrue(model(f()))",
+        "np.testing.assert_allclose(model(f()), 1)",
+        "expected = model(f())",
+    ],
+)
+def test_an_expectation_is_never_edited(tmp_path, source):
+    program = Program(tmp_path, source)
+    options = {"have": "float64", "wanted": Wanted(dtype="float32")}
+    assert not program.patched(program.finding("dtype-mismatch", "", "model(f())", "f()", ["f()"], **options))
+
+
+def test_an_installed_library_is_never_edited(tmp_path):
+    program = Program(tmp_path, "x = f()\nmodel(x)", name="lib/site-packages/theirs.py")
+    assert not program.patched(stray(program, "f()"))
+
+
+@pytest.mark.parametrize("cause", [*BY_CAUSE, *BY_KIND])
+def test_no_rule_fails_or_breaks_the_syntax_whatever_it_is_pointed_at(tmp_path, cause):
+    source = """
+        class Net(nn.Module):
+            def forward(self, x, *rest):
+                for a, (b, c) in rest: x[a] += -b.cuda() / (c, 1)[0]
+                return (lambda: [f"{x.y()}" for x in (yield)])
+        """
+    program = Program(tmp_path, source)
+    project = Project(str(tmp_path))
+    codes = [
+        "x[a] += -b.cuda() / (c, 1)[0]",
+        "b.cuda()",
+        "(c, 1)",
+        "x.y()",
+        "for a, (b, c) in rest",
+        "x[a]",
+        "1",
+    ]
+    for code, other in zip(codes, [*codes[1:], None], strict=True):
+        kind = cause if cause in BY_KIND else "dtype-mismatch"
+        wanted = Wanted(TORCH, "float32")
+        finding = program.finding(kind, cause, code, other, [other or code], have="int8", wanted=wanted)
+        for proposal in candidates(finding, project):
+            compile(applied(proposal.edits)[0].text.replace("(yield)", "()"), "program.py", "exec")
+
+
+def test_a_suggestion_shows_the_changed_line_and_keeps_the_cost(tmp_path):
+    program = Program(tmp_path, "s = 'é'; y = np.ones(3) * 2\nx = torch.tensor(y)\nmodel(x)")
+    trail = [("np.ones(3) * 2", NUMPY), "torch.tensor(y)"]
+    options = {
+        "have": "float64",
+        "wanted": Wanted(dtype="float32"),
+        "help": "h (it then takes 1 kB, not 2 kB)",
+    }
+    (finding,) = with_suggestions(
+        [program.finding("dtype-mismatch", "", "model(x)", "x", trail, **options)], tmp_path
+    )
+    assert finding.suggestion.lines == ((5, "x = torch.tensor(y, dtype=torch.float32)"),)
+    assert finding.help == f"{finding.suggestion.title} (it then takes 1 kB, not 2 kB)"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [None, "x = g()\nmodel(y)\n", "def (", "\0", "#" * 200_000, "x = " + "[" * 150 + "]" * 150],
+    ids=["gone", "edited", "broken", "binary", "huge", "deep"],
+)
+def test_a_source_that_cannot_be_used_leaves_the_finding_as_it_is(tmp_path, content):
+    assert DEEPEST_NESTING < 150
+    program = Program(tmp_path, "x = f()\nmodel(x)")
+    finding = stray(program, "f()")
+    path = tmp_path / "program.py"
+    if content is None:
+        path.unlink()
+    else:
+        path.write_text((HEAD if "g()" in content else program.text) + content)
+    in_cell = replace(finding, at=replace(finding.at, file="book.ipynb", cell="cell 1"))
+    assert with_suggestions([finding, in_cell], tmp_path) == [finding, in_cell]
