@@ -19,7 +19,7 @@ from tensorsan.checks.scene import Scene, Suspect
 from tensorsan.checks.words import a, container_name, dtypes_named_in
 from tensorsan.origins import plan, values
 from tensorsan.origins.handovers import NARROWED_BY_JAX, handovers_of
-from tensorsan.origins.marks import CHANGED, CONTAINER, DTYPE, MADE, Facts, Mark, Traits, born
+from tensorsan.origins.marks import CHANGED, CONTAINER, DTYPE, MADE, Facts, Mark, Trail, Traits, born
 from tensorsan.origins.probes import Site
 
 _VARIABLES = ("tf.Variable", "keras.Variable")
@@ -36,7 +36,7 @@ class Misuse(NamedTuple):
     cause: str
     message: str  # with {operation}, {value} and {have}
     help: str = ""
-    role: str = ""  # the operand's, if only one can be meant
+    roles: str = ""  # the operand's, if only one can be meant; several are parted by spaces
 
 
 class Refusal(NamedTuple):
@@ -50,10 +50,10 @@ def realign(scene: Scene) -> None:
     """A filtered traceback keeps each frame's line, but not always its instruction."""
     for at, frame in enumerate(scene.user_frames):
         site = scene.site_in(frame)
-        if site is None or not site.place.line <= frame.line <= site.place.end_line:
-            if frame.instruction == frame.live.f_lasti and frame.function.startswith("tf__"):
-                by_line = frame._replace(instruction=-1)
-                scene.frames[scene.frames.index(frame)] = scene.user_frames[at] = by_line
+        is_lost = site is None or not site.place.line <= frame.line <= site.place.end_line
+        if is_lost and "ag__" in frame.live.f_code.co_freevars:
+            by_line = frame._replace(instruction=-1)
+            scene.frames[scene.frames.index(frame)] = scene.user_frames[at] = by_line
 
 
 def suspect_of(scene: Scene, value: Any, name: str, axis: int = DTYPE) -> Suspect:
@@ -111,9 +111,10 @@ def container_fault(scene: Scene, text: str, misuses: Sequence[Misuse]) -> Fault
         if not re.search(misuse.pattern, text, re.DOTALL):
             continue
         suspects = suspects_in(scene, CONTAINER)
-        if misuse.role:
-            operand = scene.site.operand(misuse.role) if scene.site else None
-            suspects = [s for s in suspects if operand and s.place == operand.place][:1]
+        if misuse.roles:
+            operands = scene.site.operands if scene.site else ()
+            places = [operand.place for operand in operands if operand.role in misuse.roles.split()]
+            suspects = [suspect for suspect in suspects if suspect.place in places]
         for container in misuse.containers:
             if alike := [suspect for suspect in suspects if suspect.traits.container == container]:
                 return misused(scene, blame.foremost(alike, CONTAINER), misuse)
@@ -126,6 +127,8 @@ def misused(scene: Scene, offending: Suspect, misuse: Misuse) -> Fault:
         value=offending.name if offending.name.startswith("`") else "the value",
         have=a(container_name(offending.traits.container)),
     )
+    if misuse.wanted.startswith(("jax", "tf")):
+        offending = _since_last_chosen(scene, offending)
     fault = wrong_container(offending, misuse.cause, message, misuse.wanted)
     fault.help = misuse.help
     return fault
@@ -230,6 +233,20 @@ def _as(suspect: Suspect, dtype: str) -> Suspect:
 def _with_state(suspect: Suspect, axis: int) -> Suspect:
     is_variable = suspect.mark.trails[axis].steps[-1].traits.container in _VARIABLES
     return suspect._replace(is_state=suspect.is_state or is_variable)
+
+
+def _since_last_chosen(scene: Scene, suspect: Suspect) -> Suspect:
+    """`np.cumsum(x)` gives an ndarray whatever `x` is, so the last such call is what made it one."""
+    trail = suspect.mark.trails[CONTAINER]
+    for at in range(len(trail.steps) - 1, 0, -1):
+        place = trail.steps[at].place
+        source = scene.tracker.sources.get(place.file) if place else None
+        site = source.site_of(place) if source and place else None
+        receiver = site.operand(plan.RECEIVER) if site else None
+        if receiver is not None and receiver.name in ("np", "numpy", "onp"):
+            chosen = Trail((trail.steps[at]._replace(how=MADE), *trail.steps[at + 1 :]))
+            return suspect._replace(mark=suspect.mark._replace(trails=(chosen, *suspect.mark.trails[1:])))
+    return suspect
 
 
 def _calls_in(scene: Scene) -> list[Site]:

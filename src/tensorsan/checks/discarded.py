@@ -14,25 +14,12 @@ if TYPE_CHECKING:
     from tensorsan.checks.inspector import Inspector
     from tensorsan.journal import Entry
 
-_CONVERSIONS = frozenset(
-    [
-        "to",
-        "cuda",
-        "cpu",
-        "float",
-        "double",
-        "half",
-        "bfloat16",
-        "long",
-        "int",
-        "short",
-        "byte",
-        "bool",
-        "type",
-        "type_as",
-        "astype",
-    ]
-)
+_METHODS = frozenset((
+    "to", "cuda", "cpu", "float", "double", "half", "bfloat16", "long", "int", "short", "byte", "bool",
+    "type", "type_as", "astype",
+))  # fmt: skip
+# These convert their first argument: `tf.cast(x, ...)`, `jax.device_put(x, ...)`.
+_FUNCTIONS = frozenset(("cast", "astype", "convert_image_dtype", "convert_element_type", "device_put"))
 
 
 class DiscardedConversions(Observer):
@@ -41,10 +28,10 @@ class DiscardedConversions(Observer):
         self._entries: dict[Site, Entry | None] = {}
 
     def after(self, site: Site, result: Any) -> None:
-        if not site.flags & plan.DROPPED or site.name not in _CONVERSIONS or site.sort != values.ARRAY:
+        if not site.flags & plan.DROPPED or site.sort != values.ARRAY or not site.marks:
             return
-        receiver = site.operand(plan.RECEIVER)
-        if receiver is None or receiver.sort != values.ARRAY or not receiver.marks or not site.marks:
+        receiver = _converted_by(site)
+        if receiver is None:
             return
         site.statement.wake()  # To count every time.
         if site in self._entries:
@@ -68,7 +55,9 @@ class DiscardedConversions(Observer):
         for axis in changed:
             if origin := before.trails[axis].origin:
                 inspector.tracker.lineage.choices.dropped_conversions[axis, origin.place] = site.place
-        axis = changed[0] if changed else DEVICE if site.name in ("to", "cuda", "cpu") else DTYPE
+        axis = (
+            changed[0] if changed else DEVICE if site.name in ("to", "cuda", "cpu", "device_put") else DTYPE
+        )
         stays = before.traits.dtype if axis == DTYPE else f"on {before.traits.device}"
         message = f"the result of .{site.name}() is dropped, so the value stays {stays}"
         offending = Suspect(before, "the value", place=receiver.place)
@@ -76,3 +65,14 @@ class DiscardedConversions(Observer):
         fault = Fault(kinds.DISCARDED_CONVERSION, "discarded", message, axis, offending, wanted=wanted)
         fault.at = fault.origin = site.place
         return inspector.recorder.record(fault, scene)
+
+
+def _converted_by(call: Site) -> Site | None:
+    """The array that this call converts, if it is a conversion."""
+    receiver = call.operand(plan.RECEIVER)
+    if receiver is not None and receiver.sort == values.ARRAY:
+        return receiver if call.name in _METHODS and receiver.marks else None
+    first = call.operand("0") if receiver is not None and call.name in _FUNCTIONS else None
+    if first is None or first.sort != values.ARRAY or not first.marks:
+        return None
+    return first if first.marks[0].traits[1:3] != call.marks[0].traits[1:3] else None

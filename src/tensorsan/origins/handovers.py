@@ -51,6 +51,10 @@ class Handovers(Observer):
         self._gives_ndarrays = False
 
     def before(self, site: Site, operands: dict[str, Any]) -> None:
+        first = site.operands[0]
+        if first.form == plan.SUBSCRIPT and not first.marks and (at := first.operands[0]).name == "at":
+            # JAX's `x.at[index]` is no array, but stands for `x` in the call that follows.
+            first.marks = tuple(mark for array in at.operands for mark in array.marks)
         for operand in site.operands:
             if operand.form != plan.ATTRIBUTE and any(map(self._is_stranger, operand.marks)):
                 calls = list(self._running_calls(sys._getframe(1)))
@@ -71,7 +75,7 @@ class Handovers(Observer):
             self._note_dataset(site, result)
 
     def adopt(self, mark: Mark, calls: Sequence[Site]) -> Mark:
-        """`mark` with what is unknown of it filled in. `calls` are the user's running ones, innermost first."""
+        """`mark` with its unknown origins filled in. `calls` are the running ones, innermost first."""
         facts = Facts(mark.traits, mark.shape, mark.nbytes)
         place, donors = None, []
         for call in calls:

@@ -23,13 +23,14 @@ _VARIABLE_OUTPUT = _SCALAR_OUTPUT._replace(
 _NOT_ARRAYS = ("numpy.generic", "list", "tuple", "pandas.DataFrame", "pandas.Series", "float", "int")
 MISUSES = (
     Misuse(
-        r"ndarray.* (is|are) expected.*Variable|[Aa]ctual.*Variable|not 'Variable'|'Variable' object cannot|of type Variable"
-        r"|Variable\.__format__|setting an array element with a sequence|NotImplementedError|of type variable",
+        r"Actual.*Variable|not 'Variable'|'Variable' object cannot|of type Variable|Variable\.__format__"
+        r"|Variables do not support|setting an array element with a sequence|^NotImplementedError",
         ("chainer.Variable",), "numpy.ndarray", "variable-as-array",
-        "{operation} needs an array or a number, but {value} is {have}", "take the Variable's values with .array",
+        "{operation} needs an array or a number, but {value} is {have}",
+        "take the Variable's values with .array",
     ),
     Misuse(
-        r"ndarray.* (is|are) expected|incompatible array types are mixed|must be .*ndarray|cannot be converted to",
+        r"ndarray.* (is|are) expected|incompatible array types are mixed|must be .*ndarray",
         _NOT_ARRAYS, "numpy.ndarray", "not-an-array", "{operation} needs an array, but {value} is {have}",
     ),
 )  # fmt: skip

@@ -36,7 +36,7 @@ def mend(
     if len(adapters) != len(inputs):
         return DECLINED
     present = [adapter.dtype(value) for adapter, value in zip(adapters, inputs, strict=True)]
-    for fault, wanted in _candidates(scene, inputs, present):
+    for fault, wanted in _candidates(scene, type(node).__name__, inputs, present):
         if _passes(node, inputs, wanted):
             changes = list(zip(adapters, inputs, present, wanted, strict=True))
 
@@ -47,10 +47,12 @@ def mend(
     return DECLINED
 
 
-def _candidates(scene: Scene, inputs: Any, present: list[str]) -> Iterator[tuple[Fault, list[str]]]:
+def _candidates(
+    scene: Scene, function: str, inputs: Any, present: list[str]
+) -> Iterator[tuple[Fault, list[str]]]:
     """Each fault that there may be, with the dtypes that the inputs would have without it."""
     suspects = [
-        deduction.suspect_of(scene, value, getattr(value, "name", None) or "input") for value in inputs
+        deduction.suspect_of(scene, value, getattr(value, "name", None) or "its input") for value in inputs
     ]
     floats = [suspect for suspect in suspects if category(suspect.traits.dtype) == "float"]
     if len({suspect.traits.dtype for suspect in floats}) > 1:
@@ -64,10 +66,10 @@ def _candidates(scene: Scene, inputs: Any, present: list[str]) -> Iterator[tuple
         for dtype in likely:
             if dtype != present[at]:
                 yield (
-                    deduction.refused(scene, suspects[at], dtype),
+                    deduction.refused(scene, suspects[at], dtype, function),
                     [*present[:at], dtype, *present[at + 1 :]],
                 )
-    yield deduction.refused(scene, suspects[0], "float32"), ["float32"] * len(present)
+    yield deduction.refused(scene, suspects[0], "float32", function), ["float32"] * len(present)
 
 
 def _passes(node: Any, inputs: Any, dtypes: list[str]) -> bool:

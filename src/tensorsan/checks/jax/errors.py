@@ -17,52 +17,58 @@ from tensorsan.origins.marks import DEVICE, DTYPE, NAMED
 _TRACER = ("jax.Tracer",)
 _HOST_TABLES = ("numpy.ndarray", "list", "tuple", "pandas.Series")
 _NOT_ARRAYS = ("list", "tuple", "pandas.Series", "pandas.DataFrame", "torch.Tensor", "tf.Tensor")
+_AS_NDARRAY = r"__array__\(\) was called on traced array|setting an array element with a sequence"
 MISUSES = (
     Misuse(
-        r"was called on traced array", _HOST_TABLES, "jax.Array", "indexed-by-symbolic",
+        r"was called on traced array",
+        _HOST_TABLES, "jax.Array", "indexed-by-symbolic",
         "{value} is {have}, which a traced value cannot index",
         "make the table a JAX array where it is built, with jnp in place of np", plan.BASE,
     ),
     Misuse(
-        r"__array__\(\) was called on traced array|setting an array element with a sequence", _TRACER, "numpy.ndarray",
-        "symbolic-as-array", "{operation} needs a NumPy array, but {value} is {have}",
+        _AS_NDARRAY, _TRACER, "numpy.ndarray", "symbolic-as-array",
+        "{operation} needs a NumPy array, but {value} is {have}",
         "under jit, grad and vmap an array has no values yet: use jnp here in place of np",
     ),
     Misuse(
-        r"__index__\(\) method was called on traced|Abstract tracer value encountered|boolean conversion of traced"
-        r"|Shapes must be 1D sequences of concrete values.*[Tt]race", _TRACER, "float", "symbolic-as-number",
+        r"__index__\(\) method was called on traced|Abstract tracer value encountered"
+        r"|boolean conversion of traced|Shapes must be 1D sequences of concrete values.*[Tt]race",
+        _TRACER, "float", "symbolic-as-number",
         "{operation} needs a Python number, but {value} is {have}",
-        "keep it an array (jnp.where, lax.cond), return it and convert it outside, or make the argument static",
+        "keep it an array (jnp.where, lax.cond), convert it outside, or make the argument static",
     ),
     Misuse(
-        r"JAX arrays are immutable|does not support item assignment", ("jax.Array", *_TRACER), "numpy.ndarray",
-        "immutable-array", "{value} is {have}, whose items cannot be assigned",
+        r"JAX arrays are immutable|does not support item assignment",
+        ("jax.Array", *_TRACER), "numpy.ndarray", "immutable-array",
+        "{value} is {have}, whose items cannot be assigned",
         "write x = x.at[index].set(value), or fill a NumPy array and convert it afterwards", plan.BASE,
     ),
     Misuse(
-        r"non-tuple sequence for multidimensional indexing", ("list",), "jax.Array", "not-an-array",
-        "a JAX array cannot be indexed by {have}", "make the indices an array, with jnp.asarray", plan.INDEX,
+        r"non-tuple sequence for multidimensional indexing",
+        ("list",), "jax.Array", "not-an-array", "a JAX array cannot be indexed by {have}",
+        "make the indices an array, with jnp.asarray", plan.INDEX,
     ),
     Misuse(
         r"requires ndarray or scalar arguments|as an abstract array|is not a valid JAX type"
-        r"|unsupported operand type.*(ArrayImpl|Tracer)|not supported between.*(ArrayImpl|Tracer)",
+        r"|(unsupported operand type|not supported between).*(ArrayImpl|Tracer)",
         _NOT_ARRAYS, "jax.Array", "not-an-array", "{operation} needs an array, but {value} is {have}",
         "convert it once, where it is made, with jnp.asarray",
     ),
     Misuse(
-        r"'numpy.ndarray' object has no attribute 'at'", ("numpy.ndarray",), "jax.Array", "missing-attribute",
+        r"'numpy.ndarray' object has no attribute 'at'",
+        ("numpy.ndarray",), "jax.Array", "missing-attribute",
         "{value} is {have}, not a JAX array, so it has no .at",
     ),
 )  # fmt: skip
 REFUSALS = (
-    Refusal(r"requires real- or complex-valued|requires real-valued|must have (a )?(floating|inexact)", "float32"),
+    Refusal(r"requires real(- or complex)?-valued|must have (a )?(floating|inexact)", "float32"),
     Refusal(r"does not accept dtype (u?int|bool).*(floating|inexact)|must be a float dtype", "float32"),
     Refusal(
         r"[Ii]nde(x|xer)\w* .*(integer|integral)|indices .*(integer|integral)|must have an integer type"
-        r"|must be (an? )?integer|integer (dtype|type|scalar)|does not accept dtype b?float.*integer"
-        r"|Shapes must be 1D sequences of concrete values of integer type", "int32",
+        r"|must be (an? )?integer|integer (dtype|type|scalar)|does not accept dtype b?float.*integer",
+        "int32",
     ),
-)  # fmt: skip
+)
 _ABOUT_DTYPES = re.compile(r"dtype|\btypes?\b|integer|real-valued")
 # The explanation that follows the error proper names dtypes of its own.
 _ADVICE = re.compile(r"If you want to use|\(Tip:|Revise the|See https?:|Accepted dtypes are")

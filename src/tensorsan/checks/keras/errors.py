@@ -12,7 +12,7 @@ from tensorsan.origins.marks import DTYPE
 
 MISUSES = (
     Misuse(
-        r"A KerasTensor (cannot be used|is symbolic)|symbolic KerasTensor|'KerasTensor' object has no attribute",
+        r"A KerasTensor (cannot be used|is symbolic)|'KerasTensor' object has no attribute",
         ("keras.KerasTensor",), "tf.Tensor", "keras-tensor-in-backend",
         "{operation} needs values, but {value} is {have}, which only describes a model's wiring",
         "use keras.ops here, or move this step into the call method of a layer",
@@ -25,7 +25,8 @@ MISUSES = (
     ),
     Misuse(
         r"All `(inputs|outputs)` values must be KerasTensors", ("tf.Tensor", "numpy.ndarray", "jax.Array"),
-        "keras.KerasTensor", "not-a-keras-tensor", "{operation} needs symbolic Keras tensors, but {value} is {have}",
+        "keras.KerasTensor", "not-a-keras-tensor",
+        "{operation} needs symbolic Keras tensors, but {value} is {have}",
         "build the model from keras.Input, and give it the data when it is called",
     ),
 )  # fmt: skip

@@ -57,7 +57,7 @@ def holding_dtype(source: str, target: str, loss: Loss) -> str:
 
 
 def _arrays_of(value: Any) -> list[Any]:
-    """The integers and the floats in a number or in nested lists, apart, so that neither changes the other."""
+    """The integers and the floats in nested lists, apart, so that neither changes the other."""
     numpy = sys.modules.get("numpy")
     if numpy is None:
         return []

@@ -24,6 +24,7 @@ from tensorsan.origins.marks import DTYPE, MADE, Facts, Traits, born
 from tensorsan.origins.probes import Site
 
 FIRST_CHECKS = 32  # of one conversion's values; after that, four in each doubling of its count
+MOST_EXTRA_RUNS = 1200
 REPEATED = 3  # copies, from which it is no longer the one conversion that the data needs
 MOST_CHEAP_STRIKES = 5000  # Counting keeps a statement awake, which a loop over scalars would feel.
 
@@ -53,6 +54,7 @@ class Ledger:
         self._entries: dict[object, Entry | None] = {}
         self._turns: Counter[object] = Counter()
         self._copies: dict[object, tuple[int, object]] = {}
+        self._extra_runs: Counter[Site | None] = Counter()
 
     def check_values(
         self, conversion: Conversion, cause: Cause, matters: Callable[[Any, Loss], bool] | None = None
@@ -73,7 +75,7 @@ class Ledger:
                 site.statement.wake()
             return True
         if site is not None:
-            keep_sampling(site)
+            site.statement.sample()  # Values that are fine now may not be at step 900.
         elif not _is_due(turn):
             return False
         loss = changes.loss_of(conversion.value, conversion.target)
@@ -81,6 +83,12 @@ class Ledger:
             return False
         self.report_loss(conversion, cause, loss)
         return True
+
+    def linger(self, site: Site) -> None:
+        """Keep a statement awake for longer than the rest, within a budget for it and for the process."""
+        if self._extra_runs[site] < MOST_EXTRA_RUNS and self._extra_runs[None] < 2 * MOST_EXTRA_RUNS:
+            self._extra_runs.update((site, None))
+            site.statement.wake(2)
 
     def check_input(self, conversion: Conversion, *, counts: bool = True) -> None:
         """For data that takes the dtype which a model declares for its input."""
@@ -124,7 +132,8 @@ class Ledger:
             return
 
         def describe(scene: Scene) -> Fault:
-            message = f"{conversion.operation} copies {source} data to {target} each time, allocating {size(allocated)}"
+            message = f"{conversion.operation} copies {source} data to {target} each time"
+            message += f", allocating {size(allocated)}"
             fault = self._fault(
                 scene, kinds.HIDDEN_COPY, conversion, cause, message, target if cause.blames_data else source
             )
@@ -146,6 +155,8 @@ class Ledger:
             return
         scene = self.inspector.scene()
         fault = describe(scene)
+        if site is not None:
+            del scene.user_frames[:1]  # It stands at an operand of `site`, and is no caller.
         if site is not None:
             fault.at = site.place if site.place.line == site.place.end_line else _running_line(scene, site)
             site.statement.wake()
@@ -169,11 +180,11 @@ class Ledger:
         self, scene: Scene, kind: str, conversion: Conversion, cause: Cause, message: str, want: str
     ) -> Fault:
         data = suspect_for(scene, conversion.data, conversion.value, "the data")
-        decider = conversion.decider
+        decider, other = conversion.decider, None
         if isinstance(decider, Site):
             other = suspect_for(scene, decider, None, conversion.decider_name, conversion.target)
-        else:
-            other = None if decider is None else suspect_for(scene, None, decider, conversion.decider_name)
+        elif decider is not None:
+            other = suspect_for(scene, None, decider, conversion.decider_name)
         offending, second = (data, other) if cause.blames_data or other is None else (other, data)
         fault = Fault(kind, cause.name, message, DTYPE, offending, second, Wanted(dtype=want))
         fault.help = cause.help.format(source=data.traits.dtype, target=conversion.target, want=want)
@@ -195,20 +206,20 @@ def suspect_for(scene: Scene, site: Site | None, value: Any, name: str, dtype: s
         dtype = dtype or changes.dtype_of(value)
         alike = (one for one in site.marks if one.traits.dtype == dtype)
         mark = mark or next(alike, None) or next(iter(site.marks), None)
-        if mark is None and site.form == plan.LITERAL:
-            mark = born(Facts(Traits(values.class_name(site.constant))), site.place, MADE)
+        if (
+            site.form == plan.LITERAL
+            or (site.sort == values.NUMBER
+            and mark
+            and mark.traits.container == "int")
+        ):
+            kind = values.class_name(site.constant) if site.form == plan.LITERAL else "int"
+            mark = born(Facts(Traits(kind)), site.place, MADE, known=site.form == plan.LITERAL)
     mark = mark or scene.mark_of(value, DTYPE)
     if not mark.traits.dtype and (dtype := dtype or changes.dtype_of(value)):
         mark = mark._replace(traits=mark.traits._replace(dtype=dtype))
     return Suspect(
         mark, (quoted(site) if site else "") or name or "a value", place=site.place if site else None
     )
-
-
-def keep_sampling(site: Site) -> None:
-    """Values that are fine now may not be at step 900, so this statement never backs off for good."""
-    if sample := getattr(site.statement, "sample", None):
-        sample()
 
 
 def _is_due(turn: int) -> bool:

@@ -16,7 +16,7 @@ from tensorsan.origins import plan, values
 from tensorsan.origins.probes import Site
 
 JOINS = frozenset((
-    "concatenate", "concat", "cat", "stack", "hstack", "vstack", "dstack", "column_stack", "append", "where", "block",
+    "concatenate", "concat", "cat", "stack", "hstack", "vstack", "dstack", "column_stack", "append", "where",
 ))  # fmt: skip
 SCALINGS = frozenset(
     ("*", "/", "**", "mul", "multiply", "div", "divide", "true_divide", "outer", "pow", "power")
@@ -74,7 +74,7 @@ def check_call(ledger: Ledger, site: Site, operands: dict[str, Any]) -> None:
     name = site.name
     if site.flags & plan.NAMES_DTYPE or not (name in _CALLS or name in _FIXED or name in BUILDERS):
         return
-    library = library_of(operands)
+    library = library_of(ledger, site, operands)
     if library not in ("numpy", "torch", "jax", "tensorflow"):
         return
     if name in BUILDERS:

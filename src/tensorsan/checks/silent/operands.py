@@ -37,9 +37,10 @@ def user_frame(ledger: Ledger) -> Any:
     return frame
 
 
-def library_of(operands: dict[str, Any]) -> str:
+def library_of(ledger: Ledger, site: Site, operands: dict[str, Any]) -> str:
     """The package of the module, function or array whose code a call runs."""
-    owner = operands.get(plan.RECEIVER, operands.get(plan.CALLEE))
+    first = site.operand(plan.RECEIVER) or site.operand(plan.CALLEE)
+    owner = read(ledger, first, operands) if first else None
     if (adapter := adapter_for(owner)) is not None:
         return adapter.framework
     kind = type(owner)

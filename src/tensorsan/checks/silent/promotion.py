@@ -22,7 +22,7 @@ from tensorsan.origins.probes import Site
 _PROMOTING = JOINS | ELEMENTWISE | (WHOLE - {"searchsorted"}) | {"einsum", "array", "asarray", "to_numpy"}
 # What these make is filler or noise, however large, and has the default dtype for want of a thought.
 _FILLERS = (
-    "zeros", "ones", "empty", "full", "eye", "identity", "linspace", "arange", "where", "hanning", "hamming",
+    "zeros", "ones", "empty", "full", "eye", "identity", "where", "hanning", "hamming",
     "normal", "standard_normal", "uniform", "random", "rand", "randn",
 )  # fmt: skip
 _CHOSEN = (marks.NAMED, marks.PARAMETER, marks.MODEL_CONVERTED, marks.AUTOCAST, marks.STAND_IN)
@@ -69,16 +69,18 @@ def _is_widened(source: str, result: str, name: str) -> bool:
 
 
 def _is_data_or_choice(wide: _Side, data: _Side, name: str, narrow: list[_Side]) -> bool:
+    """Whether an operand of the wide dtype has as good a claim as the narrow data."""
     first = wide.mark.trails[DTYPE].steps[0]
-    if first.how in _CHOSEN or (data.mark.traits.dtype in RANGES and wide.elements >= data.elements):
+    if first.how in _CHOSEN:
         return True
-    if (
-        name in JOINS
-        and wide.elements * 2 > sum(side.elements for side in narrow)
-        and wide.site.form == plan.NAME
-    ):
-        return _maker_of(wide.site, first.place) not in _FILLERS
-    return wide.elements >= data.elements and _maker_of(wide.site, first.place) not in _FILLERS
+    is_filler = _maker_of(wide.site, first.place) in _FILLERS
+    if name in JOINS - {"where"}:
+        began_empty = wide.mark.trails[DTYPE].known and first.nbytes == 0
+        share = wide.elements / sum(side.elements for side in narrow)
+        return not (began_empty or share <= 0.5 or (is_filler and share <= 1))
+    if data.mark.traits.dtype in RANGES:
+        return wide.elements >= data.elements
+    return wide.elements > data.elements or (wide.elements == data.elements and not is_filler)
 
 
 def _is_ordinary_scaling(data: _Side, name: str, sides: list[_Side]) -> bool:
@@ -110,7 +112,8 @@ def _is_cast_at_once(site: Site | None) -> bool:
 
 def _maker_of(near: Site, place: Place | None) -> str:
     source = near.tracker.sources.get(place.file) if place else None
-    return next((site.name for site in source.sites if site.place == place), "") if source else ""
+    site = source.site_of(place) if source and place else None
+    return site.name if site else ""
 
 
 def _describe(scene: Scene, site: Site, data: _Side, widener: _Side | None) -> Fault:

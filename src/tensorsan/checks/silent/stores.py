@@ -65,6 +65,8 @@ def check_assignment(ledger: Ledger, site: Site, operands: dict[str, Any]) -> No
     if adapter is None or right is None or adapter.framework not in ("numpy", "torch"):
         return
     target, value = adapter.dtype(base), read(ledger, right, operands)
+    if target in RANGES and type(value) in (int, float) and right.form != plan.LITERAL:
+        ledger.linger(site)  # A Python int now may be a fraction later, and no dtype would tell.
     if changes.dtype_of(value) != target and not _is_refused(adapter.framework, value, target, site):
         conversion = Conversion("indexed assignment", value, target, site, right, site.operand(plan.BASE))
         ledger.check_values(conversion, causes.NARROW_DESTINATION)
@@ -115,7 +117,7 @@ def _check_store(ledger: Ledger, site: Site, operands: dict[str, Any], store: _S
     receiver = site.operand(plan.RECEIVER)
     if receiver is not None and receiver.sort == values.ARRAY:
         by_position = {0: receiver, **{position + 1: operand for position, operand in by_position.items()}}
-    elif library_of(operands) not in ("numpy", "torch", "jax"):
+    elif library_of(ledger, site, operands) not in ("numpy", "torch", "jax"):
         return  # A function of the user's own that happens to have this name.
     destination = by_position.get(store.destination)
     source = next(filter(None, map(site.operand, store.keywords)), by_position.get(store.value))
@@ -155,9 +157,7 @@ def _check_arithmetic(
     source = "float64" if compute is operator.truediv else changes.dtype_of(value)
     if not changes.may_change(source, target) or current is MISSING or "numpy" not in sys.modules:
         return
-    is_item = (
-        values.sort_of(current) == values.ARRAY and adapter_for(current).container(current) == "numpy.generic"
-    )  # type: ignore[union-attr]
+    is_item = isinstance(current, sys.modules["numpy"].generic)
     if target in RANGES and category(source) == "float" and not is_item:
         return  # Refused aloud. Only a single item of an ndarray is computed apart, and then stored.
     if adapter_for(value) is None and not (is_item and category(source) == "float"):
@@ -199,15 +199,20 @@ def _indexed(ledger: Ledger, site: Site, array: Any, operands: dict[str, Any]) -
     index = read(ledger, index_site, operands)
     parts = index if type(index) is tuple else (index,)
     try:
-        if all(category(changes.dtype_of(part)) in ("int", "uint") for part in parts):
+        if parts and all(category(changes.dtype_of(part)) in ("int", "uint") for part in parts):
             return array[index] if not any(getattr(part, "ndim", 0) for part in parts) else MISSING
     except IndexError:
         return MISSING
     # The index is computed, and gone. Whichever item it names, that is a whole number.
-    is_single = index_site.form == plan.DISPLAY and len(index_site.operands) == array.ndim
-    is_single = is_single and all(part.form == plan.LITERAL or part.sort == values.NUMBER or
-                                  (part.marks and part.marks[0].shape == ()) for part in index_site.operands)  # fmt: skip
+    items = index_site.operands if index_site.form == plan.DISPLAY else (index_site,)
+    is_single = len(items) == array.ndim and all(map(_is_scalar, items))
     return array.dtype.type(0) if is_single and site.name in ("+=", "-=") else MISSING
+
+
+def _is_scalar(site: Site) -> bool:
+    return (
+        site.form == plan.LITERAL or site.sort == values.NUMBER or any(m.shape == () for m in site.marks[:1])
+    )
 
 
 def _is_refused(framework: str, value: Any, target: str, site: Site) -> bool:

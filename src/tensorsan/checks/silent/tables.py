@@ -1,4 +1,4 @@
-"""Tables: pandas gives several columns one dtype, or a column with a gap a float's; scikit-learn validates."""
+"""Tables: pandas gives columns one dtype, or floats where there is a gap; scikit-learn validates."""
 
 from __future__ import annotations
 
@@ -13,9 +13,11 @@ from tensorsan.checks.silent.ledger import Conversion, Ledger
 from tensorsan.checks.silent.operands import user_frame
 from tensorsan.origins import plan, values
 from tensorsan.origins.probes import Site
+from tensorsan.patching import variables_of
 
 _MAKING_GAPS = frozenset((
-    "merge", "merge_asof", "join", "reindex", "shift", "where", "mask", "concat", "map", "unstack", "combine_first",
+    "merge", "merge_asof", "join", "reindex", "shift", "where", "mask", "concat", "map",
+    "combine_first",
 ))  # fmt: skip
 _TAKING_ROWS = ("iterrows",)
 _TAKING_ARRAYS = ("values", "to_numpy", "asarray", "array")
@@ -61,7 +63,7 @@ def check_merged(ledger: Ledger, manager: Any, merged: Any) -> None:
     while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith(
         ("tensorsan.", "pandas.")
     ):
-        owner = frame.f_locals.get("self") if frame.f_code.co_name in ("values", "to_numpy") else None
+        owner = variables_of(frame).get("self") if frame.f_code.co_name in ("values", "to_numpy") else None
         table, frame = table if owner is None else owner, frame.f_back
     site = _site_in(ledger, frame)
     if site is None or table is None or site.name not in _TAKING_ARRAYS or site.flags & plan.NAMES_DTYPE:

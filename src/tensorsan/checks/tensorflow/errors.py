@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from tensorsan.checks import deduction
+from tensorsan.checks import containers, deduction
 from tensorsan.checks.deduction import Misuse, Refusal
 from tensorsan.checks.faults import Fault
 from tensorsan.checks.keras.errors import own_text
@@ -17,51 +17,56 @@ _TRACED = (
     "this code is traced into a graph, where tensors have no values yet: "
     "write it with TensorFlow's ops, or call it through tf.numpy_function"
 )
+_NUMBERS = r"-?[\d.e+\[\], -]+"
 MISUSES = (
     Misuse(
-        r"'(Symbolic)?Tensor' object has no attribute '(numpy|astype|reshape|copy|tolist|item|mean|sum|m[ai][xn]|T"
+        r"Tensor'? object has no attribute '(numpy|astype|reshape|copy|tolist|item|mean|sum|m[ai][xn]|T"
         r"|flatten|ravel|transpose|clip|size|std|squeeze|argm[ai][xn]|decode|split|lower|strip)'",
         _SYMBOLIC, "numpy.ndarray", "symbolic-as-array",
         "{value} is {have}, which has no values and none of a NumPy array's methods", _TRACED,
     ),
     Misuse(
-        r"(list|tuple) indices must be .*not \w*Tensor|Cannot convert a symbolic", ("numpy.ndarray", "list", "tuple"),
-        "tf.Tensor", "indexed-by-symbolic", "{value} is {have}, which a symbolic tensor cannot index",
+        r"(list|tuple) indices must be .*not \w*Tensor|Cannot convert a symbolic",
+        ("numpy.ndarray", "list", "tuple"), "tf.Tensor", "indexed-by-symbolic",
+        "{value} is {have}, which a symbolic tensor cannot index",
         "make the table a tensor with tf.constant, and read it with tf.gather", plan.BASE,
     ),
     Misuse(
         r"Cannot convert a symbolic|symbolic `?tf\.Tensor|not '?SymbolicTensor|'SymbolicTensor' object cannot"
         r"|__\w+__ returned non-\w+ \(type SymbolicTensor|len is not well defined for a symbolic",
-        _SYMBOLIC, "numpy.ndarray", "symbolic-as-array", "{operation} needs values, but {value} is {have}", _TRACED,
+        _SYMBOLIC, "numpy.ndarray", "symbolic-as-array",
+        "{operation} needs values, but {value} is {have}", _TRACED,
     ),
     Misuse(
-        r"value of a feed cannot be a tf\.Tensor", (*_SYMBOLIC, "tf.Tensor"), "numpy.ndarray", "tensor-in-feed",
+        r"value of a feed cannot be a tf\.Tensor",
+        (*_SYMBOLIC, "tf.Tensor"), "numpy.ndarray", "tensor-in-feed",
         "a feed must be an array of values, but this one is {have}",
-        "compute what is fed with NumPy, or make that step a part of the graph",
+        "compute what is fed with NumPy, or make that step a part of the graph", "feed_dict 1",
     ),
     Misuse(
-        r"object does not support item assignment", ("tf.Tensor", *_SYMBOLIC, "tf.Variable"), "numpy.ndarray",
-        "immutable-array", "{value} is {have}, whose items cannot be assigned",
+        r"object does not support item assignment",
+        ("tf.Tensor", *_SYMBOLIC, "tf.Variable"), "numpy.ndarray", "immutable-array",
+        "{value} is {have}, whose items cannot be assigned",
         "fill a NumPy array and convert it afterwards, or use tf.tensor_scatter_nd_update", plan.BASE,
     ),
     Misuse(
-        r"object has no attribute '(assign\w*|_in_graph_mode|_unique_id)'", ("tf.Tensor", *_SYMBOLIC), "tf.Variable",
-        "not-a-variable", "{value} is {have}, not a variable, so it cannot be updated",
+        r"object has no attribute '(assign\w*|_in_graph_mode|_unique_id)'",
+        ("tf.Tensor", *_SYMBOLIC), "tf.Variable", "not-a-variable",
+        "{value} is {have}, not a variable, so it cannot be updated",
         "keep it a tf.Variable: arithmetic on one gives a tensor, so update it with assign or assign_add",
     ),
     Misuse(
-        r"Passed in object .* of type '\w+', expected tf\.Tensor|has no attribute '_id'", ("numpy.ndarray", "list"),
-        "tf.Tensor", "not-a-tensor", "{operation} needs a TensorFlow tensor, but {value} is {have}",
+        r"Passed in object .* of type '\w+', expected tf\.Tensor|has no attribute '_id'"
+        r"|Argument `fetch` = .* has invalid type",
+        ("numpy.ndarray", "numpy.generic", "list"), "tf.Tensor", "not-a-tensor",
+        "{operation} needs a TensorFlow tensor, but {value} is {have}",
     ),
 )  # fmt: skip
 REFUSALS = (
-    Refusal(r"Cannot convert -?[\d.e+\[\], -]+ to EagerTensor of dtype (u?int|bool)", "float32"),
-    Refusal(r"Expected (u?int\d+|bool)\b.* got -?[\d.e+\[\], -]+ of type '(float|list)", "float32"),
+    Refusal(rf"Cannot convert {_NUMBERS} to EagerTensor of dtype (u?int|bool)", "float32"),
+    Refusal(rf"Expected (u?int\d+|bool)\b.* got {_NUMBERS} of type '(float|list)", "float32"),
     Refusal(r"Only integers, slices", "int32"),
-    Refusal(
-        r"must be floating|floating.point (type|dtype)|real or complex|Invalid dtype .* __truediv__",
-        "float32",
-    ),
+    Refusal(r"must be floating|floating.point (type|dtype)|real or complex|Invalid dtype .*div__", "float32"),
 )
 _ABOUT_DTYPES = re.compile(
     r"dtype|\btypes?\b|to be a \w+ tensor|Can ?not cast|Cast \w+ to \w+|Failed to convert|Only integers",
@@ -81,6 +86,8 @@ def explain(error: BaseException, scene: Scene) -> Fault | None:
         return None
     if fault := deduction.container_fault(scene, text, MISUSES):
         return fault
+    if metadata and isinstance(error.__context__, AttributeError):  # AutoGraph's copy lacks its details.
+        return containers.explain(error.__context__, scene)
     if not any(frame.module.startswith(("tensorflow.", "keras.")) for frame in scene.frames):
         return None
     if not _ABOUT_DTYPES.search(text) or _ABOUT_SHAPES.search(text) or isinstance(error, AttributeError):

@@ -19,16 +19,18 @@ from tensorsan.checks.faults import Fault
 from tensorsan.checks.inspector import Inspector
 from tensorsan.checks.mending import DECLINED, Mender
 from tensorsan.checks.scene import Scene
+from tensorsan.patching import variables_of
 
 _ABOUT_DTYPES = re.compile(
-    r"was expected to be a \w+ tensor|not in (the )?list of allowed values|that does not match|don't all match"
-    r"|do not match (expected )?type|Could not find device for node"
+    r"was expected to be a \w+ tensor|not in (the )?list of allowed values|that does not match"
+    r"|don't all match|do not match (expected )?type|Could not find device for node"
 )
 # Handlers that try another implementation or reword the error, and then raise it after all.
 _COURIERS = re.compile(
-    r"tensorflow\.python\.(ops\.gen_\w+ |autograph\.|util\.(dispatch|traceback_utils) |eager\.polymorphic_function\."
-    r"|framework\.override_binary_operator |ops\.math_ops (r_)?binary_op_wrapper|eager\.context |ops\.script_ops )"
-    r"|keras\.src\.(utils\.traceback_utils |ops\.operation |layers\.layer __call__)"
+    r"tensorflow\.python\.(ops\.gen_\w+ |autograph\.|util\.(dispatch|traceback_utils) "
+    r"|eager\.polymorphic_function\.|framework\.override_binary_operator |ops\.math_ops (r_)?binary_op)"
+    r"|keras\.src\.(utils\.traceback_utils |ops\.operation |layers\.layer __call__|models\.sequential build"
+    r"|trainers\.trainer _symbolic_build)"
 )
 _PREFERRED = ("float32", "int64", "int32", "bool", "complex64")
 _PREFERRED_FOR_INTEGERS = ("int32", "int64", "float32", "bool")
@@ -53,7 +55,8 @@ class Operations:
         fallback = namespace.get(key := f"{code.co_name}_eager_fallback")
         if operation is None or fallback is None:
             return DECLINED
-        given = {name: frame.f_locals[name] for name in code.co_varnames[: code.co_argcount]}
+        variables = variables_of(frame)
+        given = {name: variables[name] for name in code.co_varnames[: code.co_argcount]}
         result = self.mend_graph(operation[1], given, error, lambda mended: namespace[code.co_name](**mended))
         if result is not DECLINED:
             thread = threading.get_ident()
