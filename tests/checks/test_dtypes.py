@@ -248,6 +248,39 @@ except KeyboardInterrupt:
     pass
 finally:
     print("end")
+== new floats into pillow: dtype dies
+from PIL import Image
+pixels = np.zeros((2, 2, 3), np.uint8) / 255  # origin
+Image.fromarray(pixels)  # at
+== new floats into bincount: dtype dies
+labels = np.zeros(3)  # origin
+np.bincount(labels)  # at
+== new float as a count: dtype dies
+count = np.ceil(5 / 2)  # origin
+range(count)  # at
+== new optimizer state before the cast: dtype dies
+model = nn.Linear(3, 1)
+optimizer = torch.optim.Adam(model.parameters())
+model(torch.ones(3)).backward()
+optimizer.step()  # origin
+model.double()
+model(torch.ones(3, dtype=torch.float64)).backward()
+optimizer.step()  # at
+== new float64 parameter: dtype
+class Filter(nn.Module):
+    def __init__(self):
+        super().__init__()
+        taps = np.hanning(3)  # origin
+        self.taps = nn.Parameter(torch.from_numpy(taps).view(1, 1, 3))
+    def forward(self, x):
+        return F.conv1d(x, self.taps)  # at
+Filter()(torch.randn(1, 1, 8))
+== new wrapped in another error: dtype
+x = torch.from_numpy(np.ones((2, 3)))  # origin
+try:
+    nn.Linear(3, 1)(x)  # at
+except RuntimeError as error:
+    raise ValueError("step failed") from error
 == with a wrong shape too: dtype dies
 x = torch.from_numpy(np.ones((2, 2, 8)))  # origin
 nn.Embedding(3, 2)(x * 7)  # at
@@ -291,6 +324,15 @@ try:
     np.zeros(2).cpu()
 except AttributeError:
     {}["key"]
+== new wrapped, and then caught:
+try:
+    try:
+        torch.ones(2).long().mean()
+    except RuntimeError as error:
+        raise KeyError("mean") from error
+    raise SystemExit("repaired")
+except KeyError:
+    pass
 == suppressed:
 import contextlib
 with contextlib.suppress(RuntimeError):

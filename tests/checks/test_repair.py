@@ -74,7 +74,8 @@ def test_origins_cross_from_workers(tmp_path, method):
 
         if __name__ == "__main__":
             model = torch.nn.Linear(3, 2)
-            for x, y in torch.utils.data.DataLoader(Rows(), 2, num_workers=1, multiprocessing_context={method!r}):
+            workers = dict(num_workers=1, multiprocessing_context={method!r})
+            for x, y in torch.utils.data.DataLoader(Rows(), 2, **workers):
                 torch.nn.functional.cross_entropy(model(x), y)
     """
     run = sanitize(tmp_path, source)

@@ -57,6 +57,7 @@ HELP = {
     "list-of-tensors": "join the tensors with torch.stack or torch.cat; "
     "if a DataLoader made this list, let the Dataset return a tensor instead of a list",
     "pandas-to-tensor": "take the values out of pandas first, with .to_numpy()",
+    "array-as-key": "take the number out first, with .item() or .tolist()",
     "not-json": "store Python numbers and lists: float(x), x.item() or x.tolist()",
     "discarded": "assign the result; only a module's .to() works in place",
 }
@@ -141,7 +142,7 @@ def _dtype_origin_note(step: Step, code: str) -> str:
     if step.how == marks.CHANGED and step.detail and step.detail != dtype:
         return f"gives {dtype} from {step.detail}"
     if "_like(" in code or ".new_" in code:
-        return "takes the dtype of its model array"
+        return "takes the dtype of its template"
     library = {"numpy": "NumPy", "pandas": "pandas", "torch": "PyTorch"}.get(container.partition(".")[0])
     usual = "float32" if library == "PyTorch" else "float64"
     if library and dtype == usual:

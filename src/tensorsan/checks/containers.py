@@ -28,7 +28,9 @@ _OWNERS = (
 )
 _TORCH_KEYWORDS = ("dim", "keepdim", "device", "non_blocking")
 _NO_DATA = ("torch.device", "torch.Generator")
-_REFUSAL = r"(\bnot|\bgot|\bfound|but was|received|assign)\W+((an?|class|type|of|numpy|torch|pandas)\W+)*"
+_REFUSAL = (
+    r"(\bnot|\bgot|\bfound|but was|received|assign|of object)\W+((an?|class|type|of|numpy|torch|pandas)\W+)*"
+)
 _ARRAYISH = re.compile(r"tensor|array|variable", re.IGNORECASE)
 _SHORT_NAMES = {
     "numpy.ndarray": ("ndarray", "numpy array"),
@@ -65,7 +67,12 @@ def wrong_container(offending: Suspect, cause: str, message: str, wanted: str) -
 def missing_attribute(scene: Scene, value: Any, name: str) -> Fault | None:
     """`value` lacks an attribute that an array of some imported framework has."""
     facts = facts_of(value)
-    if not facts or name.startswith("_") or type(value) is str or facts[0].traits.container in _NO_DATA:
+    if (
+        not facts
+        or (name.startswith("_") and name != "__array_interface__")
+        or type(value) is str
+        or facts[0].traits.container in _NO_DATA
+    ):
         return None
     have = facts[0].traits.container
     wanted = next((container for container in _owners_of(name, scene) if container != have), None)
@@ -171,7 +178,8 @@ def _named_in_error(scene: Scene, text: str) -> Fault | None:
         have = suspect.traits.container
         for name in _SHORT_NAMES.get(have, ()):
             rest = re.sub(rf"{_REFUSAL}{name}\b", "", lower)
-            if rest != lower and _ARRAYISH.search(rest) and not re.search("shape|dimension|\\dd |size", rest):
+            is_about_arrays = _ARRAYISH.search(rest) and not re.search("shape|dimension|\\dd |size", rest)
+            if rest != lower and (is_about_arrays or "determine the shape" in rest):
                 wanted = "numpy.ndarray" if have == "torch.Tensor" or "tensor" not in rest else "torch.Tensor"
                 if wanted != have:
                     message = (

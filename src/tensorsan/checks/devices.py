@@ -44,6 +44,10 @@ def bad_device(scene: Scene, cause: str, device: str, spec: Any = MISSING) -> Fa
     fault = Fault(kinds.BAD_DEVICE, cause, message, CONTAINER, None, siblings=[f"{cause} {device}"])
     origin = next(filter(None, (suspect.mark.trails[CONTAINER].origin for suspect in suspects)), None)
     here = scene.place_of(scene.user_frames[0]) if scene.user_frames else None
+    on_gpu = [suspect for suspect in scene.operands(DEVICE) if suspect.traits.device.startswith("cuda")]
+    if cause == "forked-worker" and on_gpu and on_gpu[0].mark.trails[DEVICE].origin:
+        fault.axis, fault.offending = DEVICE, on_gpu[0]  # The parent put it there.
+        return fault
     # In a worker the device is right, and the line that uses it is wrong.
     fault.origin = origin.place if origin and cause != "forked-worker" else here
     return fault

@@ -56,25 +56,26 @@ _EXPECTING = re.compile("raises|suppress|expect", re.IGNORECASE)
 
 def fate_of(error_type: type[BaseException], frames: list[FrameType]) -> Fate:
     """`frames` is the stack, innermost first."""
+    # A handler that raises a new error in its place adds a type that outer handlers may catch.
+    in_flight = [error_type]
     for frame in frames:
         code = frame.f_code
         if _is_among(code, _ENDS):
             return Fate.ESCAPES
         if _is_among(code, _STORES):
             return Fate.UNSURE
-        if _is_among(code, _COURIERS) or not getattr(code, "co_exceptiontable", True) or _is_own(frame):
+        if _is_among(code, _COURIERS) or not getattr(code, "co_exceptiontable", True):
             continue
         tree = syntax_of(code.co_filename)
         if tree is None:
-            if code.co_filename.startswith("<frozen"):
-                continue
-            if hasattr(code, "co_exceptiontable") or "SETUP_FINALLY" in _operations(code):
+            has_handlers = hasattr(code, "co_exceptiontable") or "SETUP_FINALLY" in _operations(code)
+            if has_handlers and not code.co_filename.startswith("<frozen"):
                 return Fate.UNSURE
             continue
         for block in _blocks_around(tree, frame.f_lineno or 0):
-            fate = _fate_in(block, error_type, frame)
-            if fate is not Fate.ESCAPES:
-                return fate
+            fates = {_fate_in(block, one, frame, in_flight) for one in tuple(in_flight)}
+            if fates != {Fate.ESCAPES}:
+                return fates.pop() if len(fates) == 1 else Fate.UNSURE
     return Fate.ESCAPES
 
 
@@ -85,7 +86,10 @@ def is_tried(frame: FrameType) -> bool:
     return any(
         len(block.body) <= 3
         and any(statement.lineno == line for statement in block.body)
-        and (bool(getattr(block, "handlers", ())) or _fate_in(block, RuntimeError, frame) is not Fate.ESCAPES)
+        and (
+            bool(getattr(block, "handlers", ()))
+            or _fate_in(block, RuntimeError, frame, []) is not Fate.ESCAPES
+        )
         for block in (_blocks_around(tree, line)[:1] if tree else ())
     )
 
@@ -114,10 +118,6 @@ def _is_among(code: CodeType, table: tuple[tuple[str, str], ...]) -> bool:
     return any(code.co_name == name and path.endswith("/" + file) for file, name in table)
 
 
-def _is_own(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).startswith("tensorsan.")
-
-
 def _blocks_around(tree: ast.AST, line: int) -> list[Any]:
     """The `try` and `with` statements of one function whose bodies hold `line`, innermost first."""
     blocks: list[Any] = []
@@ -144,7 +144,9 @@ def _holds(node: Any, line: int) -> bool:
     return bool(node.lineno <= line <= node.end_lineno)
 
 
-def _fate_in(block: Any, error_type: type[BaseException], frame: FrameType) -> Fate:
+def _fate_in(
+    block: Any, error_type: type[BaseException], frame: FrameType, in_flight: list[type[BaseException]]
+) -> Fate:
     if isinstance(block, ast.With | ast.AsyncWith):
         swallows = any(_may_swallow(item.context_expr, error_type, frame) for item in block.items)
         return Fate.UNSURE if swallows else Fate.ESCAPES
@@ -155,7 +157,7 @@ def _fate_in(block: Any, error_type: type[BaseException], frame: FrameType) -> F
         if matches is None and not _always_raises(handler.body):
             return Fate.UNSURE
         if matches:
-            return _fate_in_handler(handler)
+            return _fate_in_handler(handler, frame, in_flight)
     leaves = any(
         isinstance(n, ast.Return | ast.Break | ast.Continue) for s in block.finalbody for n in ast.walk(s)
     )
@@ -169,26 +171,23 @@ def _matches(caught: Any, error_type: type[BaseException]) -> bool | None:
     return issubclass(error_type, caught) if inspect.isclass(caught) else None
 
 
-def _fate_in_handler(handler: ast.ExceptHandler) -> Fate:
+def _fate_in_handler(
+    handler: ast.ExceptHandler, frame: FrameType, in_flight: list[type[BaseException]]
+) -> Fate:
     nodes = [node for statement in handler.body for node in ast.walk(statement)]
     raises = [node for node in nodes if isinstance(node, ast.Raise)]
-    if _always_raises(handler.body):
-        # An error of another type may be caught further out.
-        same = all(node.exc is None or handler.name in _names_in(node.exc) for node in raises)
-        return Fate.ESCAPES if same and not any(_builds_error(node) for node in raises) else Fate.UNSURE
-    passes_on = any(
-        isinstance(node, ast.Call) and re.search("exit$|raise|fail|set_exception", ast.unparse(node.func))
-        for node in nodes
-    )
-    return Fate.UNSURE if raises or passes_on or handler.name else Fate.CAUGHT
-
-
-def _names_in(node: ast.AST) -> set[str]:
-    return {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
-
-
-def _builds_error(node: ast.Raise) -> bool:
-    return isinstance(node.exc, ast.Call) and not ast.unparse(node.exc.func).endswith("with_traceback")
+    if not _always_raises(handler.body):
+        calls = (ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call))
+        passes_on = any(re.search("exit$|raise|fail|set_exception", call) for call in calls)
+        return Fate.UNSURE if raises or passes_on or handler.name else Fate.CAUGHT
+    for raised in (node.exc for node in raises if node.exc is not None):
+        maker = raised.func if isinstance(raised, ast.Call) else raised
+        if ast.unparse(maker) not in (handler.name, f"{handler.name}.with_traceback"):
+            new_type = read_node(frame, maker)
+            if not (inspect.isclass(new_type) and issubclass(new_type, Exception)):
+                return Fate.UNSURE
+            in_flight += [new_type] * (new_type not in in_flight)
+    return Fate.ESCAPES
 
 
 def _always_raises(body: list[ast.stmt]) -> bool:

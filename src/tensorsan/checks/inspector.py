@@ -63,7 +63,7 @@ class Inspector:
     def _explain(self, chain: list[BaseException]) -> tuple[Fault, Scene] | None:
         if any(self.journal.holds(error) for error in chain):
             return None
-        from tensorsan.checks import containers, postmortem
+        from tensorsan.checks import containers, lookups, postmortem
         from tensorsan.checks.scene import Scene
         from tensorsan.simulator import is_own_limit
 
@@ -73,7 +73,7 @@ class Inspector:
                 return None
             if isinstance(error, Exception) and not isinstance(error, RecursionError | MemoryError):
                 scene = Scene.after(self.tracker, error.__traceback__)
-                for explain in (*self.explainers, containers.explain, postmortem.explain):
+                for explain in (*self.explainers, lookups.explain, containers.explain, postmortem.explain):
                     if fault := explain(error, scene):
                         return fault, scene
         return None

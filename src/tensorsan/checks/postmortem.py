@@ -21,11 +21,12 @@ _SPEAKS_OF_DTYPE = re.compile(
     r"dtype|scalar ?type|data type|(input|result|label|weight|tensor) types?\b|types? of|not implemented for"
     r"|cannot cast|can't be cast|unsupported (scalartype|object type)|must be .*(integer|bool|long|float)"
     r"|bool tensor|np\.ndarray of type|found object|could not convert string|loop of ufunc"
-    r"|to be an? \w+ tensor",
+    r"|to be an? \w+ tensor|integer type|interpreted as an integer",
     re.IGNORECASE,
 )
 _EXPECTATION = re.compile(
-    r"\b(?:expect\w*|must|should|only|requires?|grad_dtype)\b(.*?)(?:\b(?:but|got|found|not|actual)\b|$)",
+    r"\b(?:expect\w*|must|should|only|requires?|grad_dtype|to(?= dtype))\b"
+    r"(.*?)(?:\b(?:but|got|found|not|actual)\b|$)",
     re.IGNORECASE | re.DOTALL,
 )
 _SPEAKS_OF_INDEX = re.compile(r"\bind(ex|ices)\b", re.IGNORECASE)
@@ -107,6 +108,10 @@ def _by_role(scene: Scene, text: str, suspects: list[Suspect]) -> Fault | None:
         return refused_dtype(scene, floats[-1], "int64")
     if "bool" in named and (masks := [one for one in integers if "mask" in one.name and one.name in text]):
         return refused_dtype(scene, masks[0], "bool")
+    if re.search("integer type|as an integer|be integers", text) and floats:
+        floats.sort(key=lambda one: (one.name not in text, one.traits.dtype not in named))
+        if floats[0].traits.dtype in named:
+            return refused_dtype(scene, floats[0], "int64")
     if re.search("floating.point", text) and integers and not floats:
         return refused_dtype(scene, blame.foremost(integers, DTYPE), "float32")
     return None
@@ -126,7 +131,7 @@ def _by_named_dtypes(scene: Scene, text: str, suspects: list[Suspect]) -> Fault 
         return clashes.dtype_clash(scene, blame.foremost(strays, DTYPE), chosen[0])
     refused = [suspect for suspect in involved if suspect.traits.dtype not in expected]
     if not refused or not (
-        expected or re.search("not (implemented|support)|unsupported", text, re.IGNORECASE)
+        expected or re.search("not (implemented|support|handle)|unsupported", text, re.IGNORECASE)
     ):
         return None
     # Of several with that dtype: the one that the error names, or else data rather than weights.

@@ -30,6 +30,7 @@ from tensorsan.origins.probes import Site
 from tensorsan.origins.sources import position_of
 from tensorsan.origins.tracker import Tracker
 from tensorsan.origins.values import facts_of
+from tensorsan.patching import variables_of
 
 DEEPEST_STACK = 400
 MOST_LOCALS = 64
@@ -54,9 +55,7 @@ class Frame(NamedTuple):
         return opcode.opname[self.live.f_code.co_code[self.instruction]]
 
     def variables(self) -> dict[str, Any]:
-        namespace = self.live.f_locals
-        readable = type(namespace) is dict or type(namespace).__name__ == "FrameLocalsProxy"
-        return dict(namespace) if readable else {}
+        return variables_of(self.live)
 
 
 class Suspect(NamedTuple):
@@ -259,11 +258,12 @@ class Scene:
                 if operand.identity == id(value) or static.read_site(frame.live, operand) is value:
                     yield from (mark for mark in operand.marks[:1] if mark.traits == facts.traits)
                     yield from filter(None, [self.tracker.lineage.recall(operand, facts)])
-        if self.owner_of(value)[0] is not None:
+        if (owner := self.owner_of(value)[0]) is not None:
             for model in self.models:
-                marks = tags.all_of(model)
-                yield from (mark for mark in marks[1:] if mark.traits[1:3] == facts.traits[1:3])
-                yield from (born(facts, m.trails[axis].steps[0].place, PARAMETER) for m in marks[:1])
+                if model is owner or any(tensor is value for _, tensor in values.state_of(model)):
+                    marks = tags.all_of(model)
+                    yield from (mark for mark in marks[1:] if mark.traits[1:3] == facts.traits[1:3])
+                    yield from (born(facts, m.trails[axis].steps[0].place, PARAMETER) for m in marks[:1])
         if own is not None or not facts.traits.dtype:
             return
         yield from self.tracker.lineage.from_batch(facts)

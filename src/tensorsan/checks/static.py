@@ -9,15 +9,14 @@ from typing import Any
 
 from tensorsan.origins import plan, values
 from tensorsan.origins.probes import Site
+from tensorsan.patching import variables_of
 
 MISSING: Any = object()
 
 
 def read_name(frame: FrameType, name: str) -> Any:
-    for namespace in (frame.f_locals, frame.f_globals, frame.f_builtins):
-        # A class body may have a namespace of the user's making.
-        is_plain = type(namespace) is dict or type(namespace).__name__ == "FrameLocalsProxy"
-        if is_plain and name in namespace:
+    for namespace in (variables_of(frame), frame.f_globals, frame.f_builtins):
+        if type(namespace) is dict and name in namespace:
             return namespace[name]
     return MISSING
 

@@ -35,7 +35,8 @@ class Lineage:
     def mark(self, site: Site, value: Any, sort: int, returned: Site | None) -> tuple[Mark, ...]:
         """The marks of `value` and of the arrays in it, tagging those that have none."""
         if sort == values.MODEL:
-            return self._models.mark(site, value)
+            own = self._models.mark(site, value)
+            return own or next((source.marks for source in _bindings(site) if source.sort == sort), ())
         if sort == values.ITERATOR:
             if site.form in _READS:
                 return tuple(mark for source in _bindings(site) for mark in source.marks)[:MOST_MARKS]
@@ -43,6 +44,8 @@ class Lineage:
         found = [self._mark_one(site, value, facts, returned) for facts in facts_of(value)]
         if sort in _STRUCTURES:
             found += self._mark_contents(site, value, sort, returned)
+            if site.flags & plan.RETURNED and any(mark.traits.dtype for mark in found):
+                site.statement.handles_arrays = True  # So that its caller still learns where they came from.
         if len(found) > MOST_MARKS:
             distinct: dict[object, Mark] = {}
             for mark in found:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tensorsan.origins import values
-from tensorsan.origins.marks import COLLATED, CONTAINER, DTYPE, Facts, Mark, derive
+from tensorsan.origins.marks import COLLATED, CONTAINER, DTYPE, Facts, Mark, born, derive
 from tensorsan.origins.probes import FIRST_RUNS, RUNS_AFTER_NEWS
 from tensorsan.origins.tracker import Tracker, describe_failure
 from tensorsan.origins.values import facts_of
@@ -89,6 +89,8 @@ class Collator:
                 if len(self._parents_by_path) < MOST_PATHS:
                     self._parents_by_path[path, facts.traits] = parents
                 mark = _collated(facts, parents)
+                if not parents and (from_collate or path in by_path):  # It was made out of sight, not here.
+                    mark = born(facts, None, COLLATED, known=False)
                 tags.put(leaf, mark)
                 self._tracker.lineage.batches.append(mark)
 

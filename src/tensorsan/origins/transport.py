@@ -25,9 +25,12 @@ def carry_to_spawned(starter: Any, tracker: Tracker, patches: Patches) -> None:
     patches.set(reduction, "dump", lambda value, file, protocol=None: pickler(file, protocol).dump(value))
 
 
-def _carrying(base: Any, tracker: Tracker) -> Any:
+def listen(reduction: Any, tracker: Tracker, patches: Patches) -> None:
     _receivers.add(tracker)
+    patches.on_undo(lambda: _receivers.discard(tracker))
 
+
+def _carrying(base: Any, tracker: Tracker) -> Any:
     class CarryingPickler(base):  # type: ignore[misc]
         def reducer_override(self, value: Any) -> Any:
             if values.sort_of(value) != values.ARRAY:

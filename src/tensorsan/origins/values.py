@@ -38,7 +38,21 @@ _SORT_BY_BASE = {
     ("builtins", "tuple"): SEQUENCE,
     ("collections", "deque"): SEQUENCE,
 }
-_ITERATOR_NAMES = ("zip", "enumerate", "reversed", "filter", "generator", "dict_values", "dict_items", "odict_values", "odict_items", "list_iterator", "tuple_iterator", "iterator", "islice")
+_ITERATOR_NAMES = (
+    "zip",
+    "enumerate",
+    "reversed",
+    "filter",
+    "generator",
+    "dict_values",
+    "dict_items",
+    "odict_values",
+    "odict_items",
+    "list_iterator",
+    "tuple_iterator",
+    "iterator",
+    "islice",
+)
 
 DEEPEST_NESTING = 6
 SAMPLED_ITEMS = 8  # of a long sequence, whose items are nearly always alike

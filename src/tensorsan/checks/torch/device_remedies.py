@@ -27,6 +27,7 @@ from tensorsan.findings import Wanted
 from tensorsan.origins.marks import DEVICE
 from tensorsan.origins.values import facts_of
 
+_DEFAULT_SETTERS = ("set_default_device", "set_default_tensor_type")
 _WANTS_CPU = re.compile(
     r"CPU (int64 )?tensor|be on (the )?cpu\b(?! or)|numpy|ByteTensor|pinned", re.IGNORECASE
 )
@@ -115,6 +116,9 @@ def _on_generators_device(call: Call) -> Iterator[Remedy]:
         message = f"{scene.operation or call.name} draws on {want}, but its generator is on {have}"
         fault = Fault(kinds.DEVICE_MISMATCH, "generator-device", message, DEVICE, offending)
         fault.wanted, fault.repair = Wanted(device=want), f"drawn on {have} and moved"
+        if fault.origin_step is None:  # A library's own generator, under a default device of the program's.
+            sites = (site for source in scene.tracker.sources.values() for site in source.sites if site.time)
+            fault.origin = next((site.place for site in sites if site.name in _DEFAULT_SETTERS), None)
         return fault
 
     yield Remedy(

@@ -180,7 +180,7 @@ def _is_real(tensor: Any) -> bool:
 def _fingerprint(frame: FrameType | None, call: Call, error: Exception) -> object:
     stack = []
     while frame is not None:
-        stack.append((frame.f_code.co_filename, frame.f_lineno, frame.f_lasti))
+        stack.append((frame.f_code.co_filename, frame.f_lineno))
         frame = frame.f_back
     operands = tuple(
         (slot.path, slot.value.dtype, slot.value.device, slot.value.dim(), slot.value.requires_grad)

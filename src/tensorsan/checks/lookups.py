@@ -1,0 +1,57 @@
+"""Indexing and arithmetic that fail because a list, table or tensor was taken for something else."""
+
+from __future__ import annotations
+
+import sys
+
+from tensorsan.checks.containers import wrong_container
+from tensorsan.checks.faults import Fault
+from tensorsan.checks.scene import Scene, Suspect
+from tensorsan.checks.words import a, container_name
+from tensorsan.origins import plan, values
+from tensorsan.origins.marks import CONTAINER
+
+
+def explain(error: BaseException, scene: Scene) -> Fault | None:
+    site = scene.site
+    if site is None or "numpy" not in sys.modules:
+        return None
+    suspects = scene.operands(CONTAINER)
+
+    def operand(role: str) -> list[Suspect]:
+        """The operand itself, and then the arrays in it."""
+        place = part.place if (part := site.operand(role)) else None
+        return [suspect for suspect in suspects if place and suspect.place == place]
+
+    if site.form == plan.SUBSCRIPT and (base := operand(plan.BASE)):
+        return _in_lookup(error, base[0], next(iter(operand(plan.INDEX)), None))
+    if site.form == plan.OPERATOR and isinstance(error, TypeError) and "'list'" in str(error):
+        for side in map(operand, (plan.LEFT, plan.RIGHT)):
+            if len(side) > 1 and side[0].traits.container == "list":
+                message = f"`{site.name}` does no arithmetic on a list, even one of arrays"
+                wanted = side[1].traits.container.replace("generic", "ndarray")
+                return wrong_container(side[0], "not-an-array", message, wanted)
+    return None
+
+
+def _in_lookup(error: BaseException, base: Suspect, index: Suspect | None) -> Fault | None:
+    have = base.traits.container
+    key = error.args[0] if error.args else None
+    if have == "list" and isinstance(error, TypeError) and "not tuple" in str(error):
+        return wrong_container(
+            base, "not-an-array", f"{base.name} is a list, but is indexed as an array", "numpy.ndarray"
+        )
+    if have.startswith("pandas") and type(error).__name__ in ("KeyError", "InvalidIndexError"):
+        is_row = isinstance(key, int) and 0 <= key < (base.mark.shape or (0,))[0]
+        is_slicing = type(key) is tuple and any(type(part) is slice for part in key)
+        is_rows = index is not None and index.traits.dtype.startswith("int") and have == "pandas.DataFrame"
+        if is_row or is_slicing or is_rows:
+            message = f"{base.name} is {a(container_name(have))}, which is indexed by label, not by position"
+            return wrong_container(base, "pandas-to-tensor", message, "numpy.ndarray")
+    is_array_key = values.class_name(key) == "Tensor" or "unhashable" in str(error)
+    if isinstance(error, KeyError | TypeError) and is_array_key and index is not None and index.traits.dtype:
+        message = (
+            f"{a(container_name(index.traits.container))} is used as a key, where a Python number is meant"
+        )
+        return wrong_container(index, "array-as-key", message, "int")
+    return None
