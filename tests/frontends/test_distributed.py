@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 from support import execute, sanitize, tensorsan
@@ -101,24 +102,44 @@ def test_torchrun_within_tensorsan(tmp_path):
     assert ranks_by_line(saved(tmp_path)) == {7: [0, 1], 10: [1]}
 
 
+def start_rank(folder, node, local, *flags):
+    variables = {
+        "RANK": 2 * node + local,
+        "LOCAL_RANK": local,
+        "LOCAL_WORLD_SIZE": 2,
+        "TORCHELASTIC_RUN_ID": node,
+    }
+    return subprocess.Popen(
+        [sys.executable, "-m", "tensorsan", *flags, "train.py"],
+        cwd=folder,
+        env={**os.environ, **{name: str(value) for name, value in variables.items()}},
+        stderr=subprocess.DEVNULL,
+    )
+
+
+def test_a_rank_that_fails_because_another_ran_out_of_time_is_no_failure(tmp_path):
+    (tmp_path / "train.py").write_text(
+        textwrap.dedent("""\
+        import fcntl, os, time
+        file = open("held", "w")
+        fcntl.flock(file, fcntl.LOCK_EX)  # Rank 1 gets it once rank 0 has been ended.
+        if os.environ["RANK"] == "1":
+            raise ConnectionError
+        open("ready", "w")
+        time.sleep(600)
+        """)
+    )
+    first = start_rank(tmp_path, 0, 0, "--timeout", "3")
+    while first.poll() is None and not (tmp_path / "ready").exists():
+        time.sleep(0.02)
+    second = start_rank(tmp_path, 0, 1, "--timeout", "3")
+    assert (first.wait(300), second.wait(300)) == (0, 0)
+
+
 def test_two_machines_reports_merge(tmp_path):
     write(tmp_path, "if rank == 3:\n    np.ones(2).tolist().astype(float).sum()\n")
     for node in (0, 1):
-        ranks = [
-            subprocess.Popen(
-                [sys.executable, "-m", "tensorsan", "--report", f"node-{node}.json", "train.py"],
-                cwd=tmp_path,
-                env={
-                    **os.environ,
-                    "RANK": str(2 * node + local),
-                    "LOCAL_RANK": str(local),
-                    "LOCAL_WORLD_SIZE": "2",
-                    "MASTER_PORT": str(node),  # Nothing listens: it only tells the launches apart.
-                },
-                stderr=subprocess.DEVNULL,
-            )
-            for local in (0, 1)
-        ]
+        ranks = [start_rank(tmp_path, node, local, "--report", f"node-{node}.json") for local in (0, 1)]
         assert [rank.wait(300) for rank in ranks] == [1, 1]
     assert saved(tmp_path, "node-0.json")["job"] != saved(tmp_path, "node-1.json")["job"]
     done = tensorsan("report", "node-0.json", "node-1.json", "--report", "r.json", cwd=tmp_path)

@@ -227,3 +227,10 @@ def test_a_wrong_call_runs_no_test(tmp_path, flag, message):
     session = single(tmp_path, CLEAN, flag)
     assert (session.code, session.outcomes) == (4, {})
     assert message in session.output
+
+
+def test_a_gpu_that_cannot_be_simulated_stops_the_run(tmp_path):
+    env = {"CXX": str(tmp_path / "absent"), "TENSORSAN_CACHE_DIR": str(tmp_path / "cache")}
+    session = single(tmp_path, "import torch\n" + CLEAN, "--tensorsan-simulate=cuda", env=env)
+    assert session.code == 2
+    assert "Interrupted: tensorsan: cannot simulate cuda" in session.output

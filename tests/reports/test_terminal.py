@@ -200,3 +200,13 @@ def test_nothing_is_said_twice(at):
     )
     text = terminal.render_finding(finding, color=False)
     assert [text.count(part) for part in ("called from", "model.cuda()", "noise")] == [1, 1, 1]
+
+
+def test_an_origin_is_told_for_the_operand_that_has_it(at):
+    made, struck = at(1, "np.ones(9, 'u4')"), at(2, "ends.searchsorted(key)", "key")
+    key = Operand("key", "int64", "int", "int64", at=struck)
+    ends = Operand("ends", "uint32", "numpy.ndarray", "uint32", trail=(Step(made),), origin_known=True)
+    finding = Finding("hidden-copy", "a copy", struck, made, operands=(key, ends))
+    text = terminal.render_finding(finding, color=False)
+    assert "^^^ int as int64" in text
+    assert "the origin of the int64 is unknown\n  the uint32 comes from\n     train.py:1" in text

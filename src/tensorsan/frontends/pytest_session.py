@@ -51,13 +51,13 @@ class SanitizedSession:
         try:
             if not self._watch.is_inherited or flags["simulate"]:
                 self._watch.simulate(settings.simulate, settings.gpus)
-        except _CannotSimulate as error:
+        except pytest.Session.Interrupted as error:
             raise pytest.UsageError(str(error)) from None
 
     def after_conftests(self, outcome: Any) -> None:
         """If a conftest.py has failed, pytest ends without a session or a summary."""
         error = outcome.excinfo[1] if outcome.excinfo else None
-        if isinstance(error, _CannotSimulate):
+        if isinstance(error, pytest.Session.Interrupted):
             outcome.force_exception(pytest.UsageError(str(error)))
         elif error is not None:
             self._watch.sanitizer.inspector.escaped(error)
@@ -110,13 +110,12 @@ class SanitizedSession:
         error = call.excinfo.value if report.failed and call.excinfo else None
         if error is not None and not any(error is known for known in self._explained):
             self._watch.sanitizer.inspector.escaped(error)
-        self._pending += self._news()
         if call.when == "setup":
             for name in getattr(item, "fixturenames", ()):
                 self._pending += self._fixtures.get(name, [])
             if report.passed:
-                return  # The test itself may have more.
-        findings, self._pending = merge(self._pending), []
+                return  # The test may have more, and may count the calls to a mocked `open`.
+        findings, self._pending = merge(self._pending + self._news()), []
         failing = [finding for finding in findings if self._watch.settings.fails(finding)]
         if failing and not (report.skipped and hasattr(report, "wasxfail")):
             self._fail(report, item, self._watch.with_suggestions(failing))
@@ -194,13 +193,9 @@ class SanitizedSession:
         github.annotate(report, terminalreporter)
 
 
-class _CannotSimulate(KeyboardInterrupt):
-    """The one kind of error that passes through `import torch` and ends pytest with its message shown."""
-
-
 def _interrupt(reason: str) -> None:
-    # Going on would skip the GPU tests, and pass.
-    raise _CannotSimulate(f"tensorsan: {reason}") from None
+    # Going on would skip the GPU tests, and pass. No other error gets out of `import torch` and a test.
+    raise pytest.Session.Interrupted(f"tensorsan: {reason}") from None
 
 
 def _digest(finding: Finding, tests: list[str], screen: Screen) -> list[str]:

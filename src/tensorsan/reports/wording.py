@@ -68,7 +68,8 @@ def value(operand: Operand, finding: Finding) -> str:
     containers = {other.container for other in finding.operands} | {finding.wanted.container}
     telling = len(containers - {""}) > 1 or not operand.dtype or finding.kind == WRONG_CONTAINER
     words = [operand.container if telling else "", operand.dtype + shape(operand.shape)]
-    text = " ".join(filter(None, words)) or operand.trait
+    # Python's own containers have no dtype until a framework reads them.
+    text = (" " if "." in operand.container else " as ").join(filter(None, words)) or operand.trait
     return f"{text} on {operand.device}" if operand.device else text
 
 
@@ -97,10 +98,14 @@ def related(finding: Finding) -> list[tuple[str, Location]]:
 def paths(finding: Finding) -> list[Path]:
     """The offending value's path, which is always there, then those of the others that have one."""
     first, *others = finding.operands or (Operand("", "device" if finding.kind == BAD_DEVICE else ""),)
-    steps = first.trail
+    steps, known = first.trail, finding.origin is not None
     if finding.origin and line_of(finding.origin) not in {line_of(step.at) for step in steps}:
-        steps = (Step(finding.origin), *steps)
-    found = [_path(first, steps, finding.origin is not None, offending=True)]
+        # A hidden copy's origin is that of the array that is copied, which may be the other operand.
+        if any(other.trail and other.trail[0].at == finding.origin for other in others):
+            known = first.origin_known
+        else:
+            steps = (Step(finding.origin), *steps)
+    found = [_path(first, steps, known, offending=True)]
     return found + [_path(other, other.trail, other.origin_known) for other in others if other.trail]
 
 

@@ -63,9 +63,20 @@ class Rank:
         for number in (signal.SIGTERM, signal.SIGINT):
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, self._on_signal)
+        self._mark(self._number, "started")
         report = runs.run(self._command, self._settings, journal_folder=self._path(self._number, "journals"))
         self._mark(self._number, "saved")
+        if report.exit_code and self._has_time_run_out():
+            # Its collectives broke because a rank that began a moment earlier had been ended.
+            report.exit_code, report.timed_out = 0, True
         return replace(report, job=self.job)
+
+    def _has_time_run_out(self) -> bool:
+        starts = [
+            os.path.getmtime(self._path(n, "started")) for n in self._started() if self._has(n, "started")
+        ]
+        timeout = self._settings.timeout
+        return timeout is not None and any(time.time() >= start + timeout for start in starts)
 
     def _on_signal(self, *_: object) -> None:
         self._is_told_to_end = True

@@ -63,6 +63,16 @@ def test_passes_while_files_cannot_be_opened(monkeypatch, tmp_path):
     monkeypatch.setattr("os.scandir", mock.Mock(side_effect=AssertionError))
 
 
+@pytest.fixture
+def opened(monkeypatch):
+    monkeypatch.setattr("builtins.open", mock.mock_open())
+    return open
+
+
+def test_passes_and_its_mock_is_its_own(opened):
+    opened.assert_not_called()
+
+
 class Old(unittest.TestCase):
     def test_fails_as_a_unittest(self):
         weights = np.ones(3).tolist()  # unittest
