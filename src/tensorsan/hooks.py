@@ -4,6 +4,7 @@
 # The function is called with that module, the tracker or the inspector, and the patches.
 ORIGIN_HOOKS = (
     ("torch.utils.data._utils.fetch", "following values through DataLoader", "loaders.follow_collate"),
+    ("multiprocessing.reduction", "following values from other processes", "transport.listen"),
     ("multiprocessing.queues", "following values between processes", "transport.carry_through_queues"),
     (
         "multiprocessing.popen_spawn_posix",

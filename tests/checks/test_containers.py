@@ -147,30 +147,30 @@ class Rows(torch.utils.data.Dataset):
         row = np.zeros(3)  # origin
         return row.size(0)  # at
 list(torch.utils.data.DataLoader(Rows(), num_workers=1))
-== new table indexed by position: container dies
+== table indexed by position: container dies
 frame = pd.DataFrame({"a": [1.0, 2.0]})  # origin
 frame[1]  # at
-== new table sliced: container dies
+== table sliced: container dies
 frame = pd.DataFrame({"a": [1.0, 2.0]})  # origin
 frame[:, 0]  # at
-== new list sliced: container dies
+== list sliced: container dies
 rows = [np.zeros(2), np.zeros(2)]  # origin
 rows[:, 0]  # at
-== new list divided: container dies
+== list divided: container dies
 rows = [np.zeros(2), np.zeros(2)]  # origin
 rows / 255  # at
-== new tensor as a key: container/array-as-key dies
+== tensor as a key: container/array-as-key dies
 words = {0: "a", 1: "b"}
 best = torch.rand(2).argmax()  # origin
 words[best]  # at
-== new series into FloatTensor: container dies
+== series into FloatTensor: container dies
 y = pd.Series([1.0, 2.0], index=[4, 5])  # origin
 torch.FloatTensor(y)  # at
-== new sparse matrix into tensor: container
+== sparse matrix into tensor: container
 from sklearn.preprocessing import OneHotEncoder
 x = OneHotEncoder().fit_transform([[0], [1]])  # origin
 torch.tensor(x, dtype=torch.float32)  # at
-== new tensor into pillow: container dies
+== tensor into pillow: container dies
 from PIL import Image
 pixels = torch.zeros(2, 2, dtype=torch.uint8)  # origin
 Image.fromarray(pixels)  # at

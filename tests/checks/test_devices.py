@@ -171,15 +171,15 @@ model(x)  # at
 == gpu generator on the cpu: device/generator-device
 generator = torch.Generator("cuda")  # origin
 torch.randperm(4, generator=generator)  # at
-== new default device and a shuffling loader: device
+== default device and a shuffling loader: device
 torch.set_default_device("cuda")  # origin
 list(torch.utils.data.DataLoader(range(4), shuffle=True))  # at
-== new statistics taken before the move: device
+== statistics taken before the move: device
 x = torch.randn(8, 3)
 mean = x.mean(0)  # origin
 x = x.cuda()
 x - mean  # at
-== new gpu data in a forked worker: bad/forked-worker dies
+== gpu data in a forked worker: bad/forked-worker dies
 class Rows(torch.utils.data.Dataset):
     rows = torch.ones(4, 3, device="cuda")  # origin
     def __len__(self):
@@ -187,7 +187,7 @@ class Rows(torch.utils.data.Dataset):
     def __getitem__(self, index):
         return self.rows[index] * 2  # at
 list(torch.utils.data.DataLoader(Rows(), num_workers=1))
-== new data parallel left on the cpu: device dies
+== data parallel left on the cpu: device dies
 model = nn.Linear(3, 1)  # origin
 nn.DataParallel(model)(torch.ones(4, 3).cuda())  # at
 == third gpu of two: bad/missing-gpu

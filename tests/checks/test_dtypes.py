@@ -248,17 +248,17 @@ except KeyboardInterrupt:
     pass
 finally:
     print("end")
-== new floats into pillow: dtype dies
+== floats into pillow: dtype dies
 from PIL import Image
 pixels = np.zeros((2, 2, 3), np.uint8) / 255  # origin
 Image.fromarray(pixels)  # at
-== new floats into bincount: dtype dies
+== floats into bincount: dtype dies
 labels = np.zeros(3)  # origin
 np.bincount(labels)  # at
-== new float as a count: dtype dies
+== float as a count: dtype dies
 count = np.ceil(5 / 2)  # origin
 range(count)  # at
-== new optimizer state before the cast: dtype dies
+== optimizer state before the cast: dtype dies
 model = nn.Linear(3, 1)
 optimizer = torch.optim.Adam(model.parameters())
 model(torch.ones(3)).backward()
@@ -266,7 +266,7 @@ optimizer.step()  # origin
 model.double()
 model(torch.ones(3, dtype=torch.float64)).backward()
 optimizer.step()  # at
-== new float64 parameter: dtype
+== float64 parameter: dtype
 class Filter(nn.Module):
     def __init__(self):
         super().__init__()
@@ -275,7 +275,7 @@ class Filter(nn.Module):
     def forward(self, x):
         return F.conv1d(x, self.taps)  # at
 Filter()(torch.randn(1, 1, 8))
-== new wrapped in another error: dtype
+== wrapped in another error: dtype
 x = torch.from_numpy(np.ones((2, 3)))  # origin
 try:
     nn.Linear(3, 1)(x)  # at
@@ -324,7 +324,7 @@ try:
     np.zeros(2).cpu()
 except AttributeError:
     {}["key"]
-== new wrapped, and then caught:
+== wrapped, and then caught:
 try:
     try:
         torch.ones(2).long().mean()

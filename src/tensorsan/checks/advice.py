@@ -5,6 +5,7 @@ from __future__ import annotations
 from tensorsan.arrays.dtypes import category, itemsize
 from tensorsan.checks.faults import Fault
 from tensorsan.checks.words import TORCH_NAMES, a, container_name, size
+from tensorsan.kinds import DTYPE_MISMATCH
 from tensorsan.origins import marks
 from tensorsan.origins.marks import CONTAINER, DEVICE, DTYPE, GRAD, Step
 
@@ -88,7 +89,11 @@ def _cost(fault: Fault) -> str:
 
 
 def notes_for(fault: Fault) -> list[str]:
-    if fault.offending is None or fault.axis != DTYPE or fault.offending.traits.container != "torch.Tensor":
+    if (
+        fault.offending is None
+        or fault.kind != DTYPE_MISMATCH
+        or fault.offending.traits.container != "torch.Tensor"
+    ):
         return []
     have, want = fault.offending.traits.dtype, fault.wanted.dtype
     notes = []
@@ -138,7 +143,8 @@ def _dtype_origin_note(step: Step, code: str) -> str:
     if step.how == marks.AUTOCAST:
         return f"autocast computes this in {dtype}"
     if step.how == marks.PARAMETER:
-        return "PyTorch makes float32 parameters by default" if dtype == "float32" else f"has {dtype} weights"
+        is_default = dtype == "float32" and container == "torch.Tensor"
+        return "PyTorch makes float32 parameters by default" if is_default else f"has {dtype} weights"
     if step.how == marks.CHANGED and step.detail and step.detail != dtype:
         return f"gives {dtype} from {step.detail}"
     if "_like(" in code or ".new_" in code:

@@ -69,7 +69,7 @@ def _maker(fault: Fault, scene: Scene) -> tuple[str, str]:
     """What is called at the origin, and in which function."""
     place = fault.origin_step.place if fault.origin_step else None
     source = scene.tracker.sources.get(place.file) if place else None
-    site = next((site for site in source.sites if site.place == place), None) if source else None
+    site = source.site_of(place) if source and place else None
     return (site.name, site.place.function) if site else ("", "")
 
 

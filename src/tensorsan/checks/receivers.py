@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING, Any
 
-from tensorsan.checks.tally import Tally
+from tensorsan.checks.tally import Tally, lines_of_stack
 from tensorsan.origins import values
 from tensorsan.origins.marks import STAND_IN, born
 from tensorsan.origins.probes import Site
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 # Containers that make up no attributes on demand, and take none on the instance that matter here.
 _PLAIN = ("numpy.ndarray", "numpy.generic", "torch.Tensor", "pandas.Series", "pandas.DataFrame")
+MOST_REMEMBERED = 4096
 _LIBRARIES = ("numpy", "torch", "pandas")
 _BEYOND_REPAIR = ("backward", "resize")
 
@@ -25,6 +26,7 @@ class Receivers(Observer):
     def __init__(self, inspector: Inspector) -> None:
         self._inspector = inspector
         self._tallies: dict[object, Tally] = {}
+        self._handled: set[object] = set()  # where the program asks by trying, perhaps in a hot loop
 
     def receiver(self, call: Site, value: Any) -> Any:
         kind = type(value)
@@ -45,6 +47,9 @@ class Receivers(Observer):
         from tensorsan.checks.handlers import Fate
 
         inspector = self._inspector
+        key = call, type(value), lines_of_stack(sys._getframe())
+        if key in self._handled:
+            return value
         tracker, receiver = inspector.tracker, call.operands[0]
         if not receiver.statement.drowsy:  # Its probe has yet to mark it.
             receiver.remember(tracker.lineage.mark(receiver, value, values.sort_of(value), tracker.returned))
@@ -53,13 +58,14 @@ class Receivers(Observer):
         scene.site = call
         fault = missing_attribute(scene, value, call.name)
         if fault is None or inspector.fate(scene, AttributeError) is not Fate.ESCAPES:
+            if len(self._handled) < MOST_REMEMBERED:
+                self._handled.add(key)
             return value
         stand_in = _converted(value, fault.wanted.container)
         if stand_in is None:
             return value
         fault.at = call.place if call.place.line == call.place.end_line else None
-        stack = tuple((frame.line, frame.function) for frame in scene.user_frames)
-        self._tallies.setdefault((call, stack), Tally(inspector)).strike(value, lambda _: fault)
+        self._tallies.setdefault(key, Tally(inspector)).strike(value, lambda _: fault)
         for facts in facts_of(stand_in):
             inspector.tracker.tags.put(stand_in, born(facts, call.place, STAND_IN))
         return stand_in

@@ -268,8 +268,11 @@ class Scene:
             return
         yield from self.tracker.lineage.from_batch(facts)
 
-        def likeness(mark: Mark) -> tuple[bool, bool]:
-            return mark.shape != facts.shape, mark.traits.dtype != facts.traits.dtype
+        yield from self._namesakes(value)
+
+        def likeness(mark: Mark) -> tuple[bool, ...]:
+            is_weight = mark.trails[axis].steps[0].how == PARAMETER
+            return is_weight, mark.shape != facts.shape, mark.traits.dtype != facts.traits.dtype
 
         nearby = [mark for array in self.library_arrays(12) if (mark := tags.current(array))]
         operands = self.site.operands if self.site else ()
@@ -277,6 +280,18 @@ class Scene:
         if self.library_frames or any(mark.shape == facts.shape for mark in given):
             yield from sorted(nearby + given, key=likeness)
             yield from (mark for site in operands if site.sort == values.MODEL for mark in site.marks)
+
+    def _namesakes(self, value: Any) -> Iterator[Mark]:
+        """Libraries write `edge_index = f(edge_index)`; a caller still holds the original by that name."""
+        anchor, names = values.anchor_of(value), set()
+        for frame in self.library_frames[:12] if anchor is not None else ():
+            for name, local in list(frame.variables().items())[:MOST_LOCALS]:
+                if values.sort_of(local) != values.ARRAY:
+                    continue
+                if values.anchor_of(local) is anchor:
+                    names.add(name)
+                elif name in names and (mark := self.tracker.tags.current(local)):
+                    yield mark
 
     def _assigned(self) -> list[Site]:
         """The value of an assignment to an attribute, which is no operation with a site of its own."""

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import FrameType
 from typing import TYPE_CHECKING, Any
+
+from tensorsan.patching import PACKAGE
 
 if TYPE_CHECKING:
     from tensorsan.checks.faults import Fault
@@ -13,6 +16,16 @@ if TYPE_CHECKING:
 
 # A fault wakes the probes for a few runs. Only within those is a new origin at the same place believed.
 TRUSTED_STRIKES = 6
+
+
+def lines_of_stack(frame: FrameType | None) -> tuple[object, ...]:
+    """Lines and not instructions, which differ between a statement's probed and backed-off copies."""
+    lines = []
+    while frame is not None:
+        if not frame.f_code.co_filename.startswith(PACKAGE):
+            lines.append((frame.f_code.co_filename, frame.f_lineno))
+        frame = frame.f_back
+    return tuple(lines)
 
 
 class Tally:

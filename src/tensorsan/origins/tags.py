@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections import OrderedDict
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -25,8 +26,7 @@ _VIEW_SCALARS = ("void", "record")  # A row of a structured array keeps the arra
 
 
 class _Tag(weakref.ref[Any]):
-    __slots__ = ("key", "marks")
-    key: int
+    __slots__ = ("marks",)
     marks: dict[Traits, Mark]  # views of one storage can differ in dtype and in needing grad
 
 
@@ -37,8 +37,6 @@ class Tags:
         self._ring: OrderedDict[int, tuple[object, Mark]] = OrderedDict()
         # Constants of the code, which live as long as it does.
         self._literals: dict[int, tuple[object, Mark | None]] = {}
-        forget = self._weak.pop
-        self._on_death = lambda tag: forget(tag.key, None)
 
     def get(self, value: Any, traits: Traits) -> Mark | None:
         anchor = anchor_of(value)
@@ -70,15 +68,16 @@ class Tags:
         tag = self._weak.get(id(anchor))
         if tag is None:
             try:
-                tag = _Tag(anchor, self._on_death)
+                # No Python runs at its death, which would swallow a Ctrl-C that came just then.
+                tag = _Tag(anchor, partial(self._weak.pop, id(anchor)))
             except TypeError:
                 # Python shares its ints, so their identity says nothing.
                 is_scalar = sort == ARRAY and mark.shape == () and class_name(value) not in _VIEW_SCALARS
                 if type(value) is float or sort == SETTING or is_scalar:
                     self._remember(value, value, mark)
                 return
-            tag.key, tag.marks = id(anchor), {}
-            self._weak[tag.key] = tag
+            tag.marks = {}
+            self._weak[id(anchor)] = tag
         tag.marks[mark.traits] = mark
 
     def put_literal(self, value: object, mark: Mark) -> None:

@@ -14,7 +14,7 @@ import torch
 from tensorsan.checks.handlers import Fate
 from tensorsan.checks.inspector import Inspector
 from tensorsan.checks.scene import Scene
-from tensorsan.checks.tally import Tally
+from tensorsan.checks.tally import Tally, lines_of_stack
 from tensorsan.checks.torch import container_remedies, device_remedies, dtype_remedies
 from tensorsan.checks.torch.calls import Call
 from tensorsan.checks.torch.remedies import Remedy
@@ -26,6 +26,7 @@ from tensorsan.simulator import is_own_limit
 MOST_REHEARSALS = 48
 MOST_FAULTS_IN_A_CALL = 3
 MOST_REMEMBERED = 4096
+MOST_HOLDS = 100
 DECLINED: Any = ...
 
 
@@ -37,6 +38,7 @@ class Verdict:
     mends: bool = False
     fate: Fate = Fate.CAUGHT
     tallies: dict[int, Tally] = field(default_factory=dict)  # one a remedy
+    holds_left: int = MOST_HOLDS
 
 
 class Repairer:
@@ -63,6 +65,9 @@ class Repairer:
             result = self._mend(call, verdict)
             if result is not DECLINED:
                 return result
+        verdict.holds_left -= 1
+        if verdict.holds_left < 0:  # The program handles this error again and again.
+            return DECLINED
         scene = self._inspector.scene()
         for remedy, staged in _stages(call, verdict.remedies):
             self._inspector.recorder.hold(remedy.diagnose(staged, scene), scene, error)
@@ -178,10 +183,6 @@ def _is_real(tensor: Any) -> bool:
 
 
 def _fingerprint(frame: FrameType | None, call: Call, error: Exception) -> object:
-    stack = []
-    while frame is not None:
-        stack.append((frame.f_code.co_filename, frame.f_lineno))
-        frame = frame.f_back
     operands = tuple(
         (slot.path, slot.value.dtype, slot.value.device, slot.value.dim(), slot.value.requires_grad)
         if isinstance(slot.value, torch.Tensor)
@@ -190,7 +191,7 @@ def _fingerprint(frame: FrameType | None, call: Call, error: Exception) -> objec
     )
     # Sizes and values differ from one strike to the next; the words do not.
     words = "".join(letter for letter in str(error)[:80] if letter.isalpha())[:40]
-    return tuple(stack), call.name, operands, words
+    return lines_of_stack(frame), call.name, operands, words
 
 
 def _first_unwritten(call: Call) -> int | None:
