@@ -29,6 +29,11 @@ class Edit:
     text: str
     watch: Watch | None = None
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether it changes nothing, and is there only to watch."""
+        return self.text == self.document.text[self.start : self.end]
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -186,7 +191,7 @@ _EXPECTED_NAME = re.compile(r"expect|golden", re.IGNORECASE)
 
 def touches_expectation(edit: Edit) -> bool:
     """Whether the edit changes an assert, or a value that a test compares with."""
-    if edit.text == edit.document.text[edit.start : edit.end]:
+    if edit.is_idle:
         return False
     adds_lines = edit.start == edit.end and "\n" in edit.text.replace("\r", "\n")
     for node in edit.document.root.walk("Assert", "Call", "Assign"):

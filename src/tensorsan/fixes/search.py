@@ -69,11 +69,14 @@ class Search:
     def outcome(self) -> Outcome:
         outcome = self._outcome
         try:
-            outcome.best = self._solve(outcome.first) or outcome.best
+            if clean := self._solve(outcome.first):
+                outcome.best = clean
+                self._prune()
         except _Finished:
             pass
         except OutOfRuns:
-            outcome.notes.append(f"stopped at the limit of {self._trials.most_runs} runs; see --max-runs")
+            if not outcome.best.trial.is_clean:
+                self._note(f"stopped at the limit of {self._trials.most_runs} runs; see --max-runs")
         if self._only_on_gpu and not outcome.best.trial.is_clean:
             outcome.best = self._only_on_gpu
             self._note(_NEEDS_GPU)
@@ -107,6 +110,18 @@ class Search:
                 return None
             self._given_up.add(_identity(finding))
         return None
+
+    def _prune(self) -> None:
+        """A later edit may have made a doubtful one needless."""
+        outcome = self._outcome
+        for step in [step for step in outcome.best.steps if step.verdict.grade is Grade.DOUBTFUL]:
+            if change := step.change.undone_in(outcome.best.project):
+                self._announce(f"the patch without: {step.title}")
+                trial = self._trials.run(change.sources, limit=self._limit)
+                state = State(change.after, trial, tuple(s for s in outcome.best.steps if s is not step))
+                is_sound = trial.is_clean and not trial.report.timed_out
+                if is_sound and not self._objection(step.finding, trial, change):
+                    outcome.best = state
 
     def _try(self, state: State, finding: Finding, proposal: Candidate) -> State | None:
         change = Change(state.project, proposal.edits)

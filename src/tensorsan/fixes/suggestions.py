@@ -64,7 +64,7 @@ def _as_suggestion(best: Candidate, finding: Finding, project: Project) -> Sugge
     for edit in best.edits:
         start, end = new_span(edit, best.edits)
         is_whole_line = not edit.text and edit.document.text[edit.start : edit.end].endswith(("\n", "\r"))
-        if edit.text != edit.document.text[edit.start : edit.end] and not is_whole_line:
+        if not edit.is_idle and not is_whole_line:
             start += len(edit.text) - len(edit.text.lstrip("\r\n"))
             numbers.update(range(new.line_at(start), new.line_at(max(start, end - 1)) + 1))
     steps = [step.at for operand in finding.operands for step in (*operand.trail, *operand.other_origins)]

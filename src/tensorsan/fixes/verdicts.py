@@ -37,7 +37,7 @@ class Change:
         self._old = {edit.document.path: edit.document for edit in edits}
         self.edited: set[Line] = set()
         for edit in edits:
-            if edit.text != edit.document.text[edit.start : edit.end]:
+            if not edit.is_idle:
                 new, (start, end) = self.after.patched[edit.document.path], new_span(edit, edits)
                 start += len(edit.text) - len(edit.text.lstrip("\r\n"))
                 lines = range(new.line_at(start), new.line_at(max(start, end - 1)) + 1)
@@ -60,6 +60,18 @@ class Change:
         if before is None or after is None:
             return False
         return after.start >= moved_to(before.end, self.edits, before.document)
+
+    def undone_in(self, project: Project) -> Change | None:
+        """The reverse of a change to one line, if a later version still has that line as it was left."""
+        path, number = min(self.edited)
+        old, new, last = self._old[path], self.after.patched[path], project.patched[path]
+        if len(self.edits) - sum(edit.is_idle for edit in self.edits) != 1 or len(self.edited) != 1:
+            return None
+        line = new.line(number)
+        if old.text.count(old.newline) != new.text.count(new.newline) or last.text.count(line) != 1:
+            return None
+        start = last.text.index(line)
+        return Change(project, [Edit(last, start, start + len(line), old.line(number))])
 
     @property
     def sources(self) -> dict[str, bytes]:
@@ -94,15 +106,18 @@ def judge(target: Finding, before: Trial, after: Trial, change: Change) -> Verdi
     if not after.findings:
         return Verdict(Grade.FAILS, f"the program still fails: {after.failure}")
     places = {(old.kind, change.carried(at)) for old in before.findings for at in (old.at, *old.also_at)}
+    others = {((old.kind, change.carried(old.at)), old.cause) for old in before.findings if old is not target}
     origins = {(old.kind, change.carried(old.origin)) for old in before.findings if old is not target}
     for finding in after.findings:
         place, origin = (finding.kind, change.line(finding.at)), (finding.kind, change.line(finding.origin))
         where = f"{finding.kind} at {finding.at.file}:{finding.at.line}"
-        if origin in origins and (finding.origin or place in places):
+        # A move upstream becomes the origin of all that is computed from the moved value.
+        if (place, finding.cause) in others or (origin in origins and finding.origin):
             continue
         if _has_same_cause(target, finding, change):
             return Verdict(Grade.DOUBTFUL, f"its cause strikes again: {where}")
         is_born_of_edit = origin[1] in change.edited and origin[1] != change.carried(target.origin)
+        is_born_of_edit &= place not in places
         if is_born_of_edit or (place[1] in change.edited and finding.kind == WRONG_CONTAINER != target.kind):
             # A list that becomes an array has a dtype and a device for the first time.
             is_next = target.kind == WRONG_CONTAINER != finding.kind or finding.cause == "needs-grad"
