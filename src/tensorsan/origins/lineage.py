@@ -256,9 +256,19 @@ def _parents(site: Site, returned: Site | None) -> list[Mark]:
     parents.sort(key=lambda mark: not mark.shape)
     weights = (mark for operand in operands if operand.sort == values.MODEL for mark in operand.marks)
     parents += [mark._replace(traits=mark.traits._replace(container="", grad="")) for mark in weights]
+    if not parents and site.statement.drowsy:
+        parents = _assigned_to_operands(site)
     if returned is not None:
         parents[:0] = [*returned.marks, *(returned.memory or {}).values()]
     return parents
+
+
+def _assigned_to_operands(site: Site) -> list[Mark]:
+    """A statement that had backed off saw no operands; the assignments to their names may have."""
+    parts = list(site.operands)
+    for part in parts:
+        parts += part.operands
+    return [mark for part in parts for source in _bindings(part) for mark in (source.memory or {}).values()]
 
 
 def _only_hands_on(site: Site, inside: bool) -> bool:
