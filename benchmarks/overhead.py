@@ -7,6 +7,7 @@ Times are CPU times on one thread. The programs stay alive and take turns, and a
 the ratios of neighbouring turns, so that a machine's changing load affects both sides alike.
 """
 
+import compileall
 import contextlib
 import os
 import resource
@@ -17,6 +18,8 @@ import tempfile
 from pathlib import Path
 
 import scaling
+
+import tensorsan
 
 HERE = Path(__file__).parent
 TURNS = 41
@@ -207,5 +210,6 @@ if __name__ == "__main__":
         sys.exit(f"no such part: {', '.join(unknown)}; choose from {', '.join(PARTS)}")
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    compileall.compile_dir(tensorsan.__path__[0], quiet=2)  # As pip does, which a checkout may lack.
     for part in sys.argv[1:] or PARTS:
         PARTS[part]()

@@ -39,6 +39,16 @@ def hide_own_frame(error: BaseException) -> None:
     """Call in a wrapper's handler, before a bare `raise`, to keep the wrapper out of the traceback."""
     if error.__traceback__ is not None:
         error.__traceback__ = error.__traceback__.tb_next
+    if sys.version_info < (3, 11) and sys.exc_info()[1] is error:
+        # There `raise` takes the traceback from the interpreter's own record, which only C can set.
+        with contextlib.suppress(ImportError):
+            import ctypes
+
+            parts = (type(error), error, error.__traceback__)
+            given = [None if part is None else ctypes.py_object(part) for part in parts]
+            for part in given:
+                ctypes.pythonapi.Py_IncRef(part)  # The call below takes these references over.
+            ctypes.pythonapi.PyErr_SetExcInfo(*given)
 
 
 def pass_on_interruption(error: BaseException) -> None:

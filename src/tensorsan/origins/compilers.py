@@ -36,7 +36,7 @@ def _steps_of(code: CodeType) -> str:
     import dis
 
     return "".join(
-        f"{step.opname} {'' if type(step.argval) is CodeType else step.argrepr};"
+        f"{step.opname} {'' if type(step.argval) is CodeType else step.argrepr or step.argval};"
         for step in dis.get_instructions(code)
         if step.opname not in _FRAMING and step.opcode not in (*dis.hasjrel, *dis.hasjabs)
     )

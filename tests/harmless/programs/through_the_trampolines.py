@@ -18,7 +18,7 @@ def repaired(narrow, wide, index):
     torch.mm(narrow, mat2=wide)
     narrow.mm(wide)
     narrow[index.float()]
-    narrow.clone()[index] = wide
+    wide.clone()[index] = narrow
     narrow.as_subclass(Subclass)[index.float()]
     torch.sin(np.ones(2))
     narrow.clone().requires_grad_().numpy()
