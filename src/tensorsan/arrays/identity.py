@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from _functools import partial  # type: ignore[import-not-found]
 from _weakref import ref  # `weakref` itself takes a millisecond to import.
 
 TYPE_CHECKING = False
@@ -19,9 +20,7 @@ class IdentityCache:
     def remember(self, owner: object, entry: object) -> None:
         key = id(owner)
 
-        def forget(_: object) -> None:
-            self.entries.pop(key, None)
-            self._watchers.pop(key, None)
-
-        self._watchers[key] = ref(owner, forget)
+        # Callbacks written in Python would swallow a Ctrl-C that arrives in them.
+        forgettings = partial(self.entries.pop, key), partial(self._watchers.pop, key)
+        self._watchers[key] = ref(owner, forgettings[1]), ref(owner, forgettings[0])
         self.entries[key] = entry

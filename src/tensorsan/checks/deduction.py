@@ -46,14 +46,20 @@ class Refusal(NamedTuple):
     wanted: str
 
 
-def realign(scene: Scene) -> None:
-    """A filtered traceback keeps each frame's line, but not always its instruction."""
+def realign(scene: Scene, error: BaseException) -> None:
+    """A filtered traceback keeps each frame's line, but loses its instruction in AutoGraph's code."""
+    instructions = {}
+    entry = error.__context__.__traceback__ if error.__context__ else None
+    while entry is not None:
+        instructions[entry.tb_frame, entry.tb_lineno] = entry.tb_lasti
+        entry = entry.tb_next
     for at, frame in enumerate(scene.user_frames):
-        site = scene.site_in(frame)
-        is_lost = site is None or not site.place.line <= frame.line <= site.place.end_line
-        if is_lost and "ag__" in frame.live.f_code.co_freevars:
-            by_line = frame._replace(instruction=-1)
-            scene.frames[scene.frames.index(frame)] = scene.user_frames[at] = by_line
+        if "ag__" in frame.live.f_code.co_freevars:
+            mended = frame._replace(instruction=instructions.get((frame.live, frame.line), frame.instruction))
+            if mended == frame and scene.site_in(frame) is None:
+                mended = frame._replace(instruction=-1)  # The probes then tell it from the line.
+            scene.frames[scene.frames.index(frame)] = scene.user_frames[at] = mended
+            vars(scene).pop("site", None)
 
 
 def suspect_of(scene: Scene, value: Any, name: str, axis: int = DTYPE) -> Suspect:
@@ -90,9 +96,10 @@ def suspects_in(scene: Scene, axis: int) -> list[Suspect]:
     ]
 
 
-def returned_in(scene: Scene) -> list[Suspect]:
+def returned_in(scene: Scene, began: int = 0) -> list[Suspect]:
     """The results of the user's own functions that the failing call has run, the latest first."""
-    began = max((operand.time for operand in scene.site.operands), default=0) if scene.site else 0
+    if scene.site is not None and not began:
+        began = max((operand.time for operand in scene.site.operands), default=0)
     sites = [
         site
         for source in list(scene.tracker.sources.values())
@@ -104,6 +111,18 @@ def returned_in(scene: Scene) -> list[Suspect]:
         for site in sorted(sites, key=lambda site: -site.time)
         for mark in site.marks
     ]
+
+
+def assigned_to(scene: Scene, name: str) -> list[Suspect]:
+    """What each assignment to a variable of the failing function last gave it."""
+    code = scene.user_frames[0].live.f_code
+    sites = [
+        site
+        for (_, bound), bindings in scene.tracker.sources[code.co_filename].bindings.items()
+        for site in (bindings if bound == name else ())
+        if site.place.function == code.co_name.removeprefix("tf__")
+    ]
+    return [Suspect(mark, f"`{name}`", place=site.place) for site in sites for mark in site.marks[:1]]
 
 
 def container_fault(scene: Scene, text: str, misuses: Sequence[Misuse]) -> Fault | None:

@@ -119,7 +119,9 @@ class _Prober:
         def visit(node: Any, around: _Span, within: frozenset[int]) -> Any:
             note = notes.get(id(node), 0)
             span = written.spans.get(note, around)
-            _locate(node, span)
+            is_own = note in written.spans and note not in within
+            # A method call is placed on the line where its attribute ends.
+            _locate(node, span if is_own or not isinstance(node, gast.Attribute) else span[:2] * 2)
             for name, part in gast.iter_fields(node):
                 if isinstance(part, gast.AST):
                     setattr(node, name, visit(part, span, within | {note}))
@@ -128,12 +130,12 @@ class _Prober:
                         visit(p, span, within | {note}) if isinstance(p, gast.AST) else p for p in part
                     ]
             is_read = isinstance(node, gast.expr) and isinstance(getattr(node, "ctx", gast.Load()), gast.Load)
-            if not is_read or note in within or note not in written.spans or span not in known:
+            if not is_read or not is_own or span not in known:
                 return node
             sites.append(known[span])
             probe = gast.Constant(f"{_STAND_IN}{len(sites) - 1}", None)
             see = gast.Attribute(_locate(probe, span), "see", gast.Load())
-            return _locate(gast.Call(_locate(see, span), [node], []), span)
+            return _locate(gast.Call(_locate(see, span[:2] * 2), [node], []), span)
 
         heading = (written.span[0], 0, written.span[0], 0)
         tree = gast.gast_to_ast(visit(tree, heading, frozenset()))

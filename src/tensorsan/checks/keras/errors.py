@@ -39,6 +39,7 @@ def own_text(text: str) -> str:
 
 
 def explain(error: BaseException, scene: Scene) -> Fault | None:
+    deduction.realign(scene, error)
     text = own_text(str(error))
     if fault := deduction.container_fault(scene, text, MISUSES):
         return fault

@@ -206,11 +206,8 @@ def suspect_for(scene: Scene, site: Site | None, value: Any, name: str, dtype: s
         dtype = dtype or changes.dtype_of(value)
         alike = (one for one in site.marks if one.traits.dtype == dtype)
         mark = mark or next(alike, None) or next(iter(site.marks), None)
-        if (
-            site.form == plan.LITERAL
-            or (site.sort == values.NUMBER
-            and mark
-            and mark.traits.container == "int")
+        if site.form == plan.LITERAL or (
+            site.sort == values.NUMBER and mark and mark.traits.container == "int"
         ):
             kind = values.class_name(site.constant) if site.form == plan.LITERAL else "int"
             mark = born(Facts(Traits(kind)), site.place, MADE, known=site.form == plan.LITERAL)

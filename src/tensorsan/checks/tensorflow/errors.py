@@ -78,10 +78,14 @@ _ABOUT_SHAPES = re.compile(
 
 
 def explain(error: BaseException, scene: Scene) -> Fault | None:
-    deduction.realign(scene)
+    deduction.realign(scene, error)
     metadata = getattr(error, "ag_error_metadata", None)
     # AutoGraph quotes the user's lines, whose words are not the error's.
     text = own_text(metadata.cause_message if metadata else str(error))
+    if scene.user_frames and (variable := re.search(r"'(\w+)' has dtype \w+ (before|in) the", text)):
+        return deduction.dtype_fault(scene, text, deduction.assigned_to(scene, variable[1]), ())
+    if re.search(r"returned by pyfunc\w* is \w+, but expects", text):
+        return deduction.dtype_fault(scene, text, deduction.returned_in(scene, began=1)[:1], ())
     if scene.site is None and not scene.library_frames:
         return None
     if fault := deduction.container_fault(scene, text, MISUSES):

@@ -1,0 +1,236 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jax import lax
+
+jax.config.update("jax_num_cpu_devices", 2)
+
+
+def grad_of_numpy_integers():
+    start = np.array([1, 2])  # origin
+    jax.grad(lambda point: jnp.sum(point**2))(start)  # dtype/unsupported-dtype
+
+
+def grad_of_python_integer():
+    start = 3  # origin
+    jax.grad(lambda point: point**2)(start)  # dtype/unsupported-dtype
+
+
+def grad_under_jit():
+    @jax.jit
+    def step(parameters, labels):
+        return jax.grad(lambda p, y: jnp.sum(p["w"] * y) + p["step"])(parameters, labels)  # dtype/unsupported-dtype
+
+    parameters = {
+        "w": jnp.ones(3),
+        "step": jnp.array(0),  # origin
+    }
+    step(parameters, jnp.arange(3))
+
+
+def scan_carry_is_integer():
+    def add(total, item):
+        return total + item, None
+
+    start = jnp.array([0, 0])  # origin
+    lax.scan(add, start, jnp.ones((4, 2)))  # dtype/integer-data
+
+
+def scan_body_promotes():
+    decay = jnp.linspace(0.5, 0.9, 2)  # origin
+
+    def advance(state, item):
+        return state * decay + item, None
+
+    lax.scan(advance, jnp.zeros(2, jnp.bfloat16), jnp.ones((4, 2), jnp.bfloat16))  # dtype/stray-dtype
+
+
+def while_carry():
+    start = jnp.asarray([100])  # origin
+    lax.while_loop(lambda value: value[0] > 1, lambda value: value / 2, start)  # dtype/integer-data
+
+
+def cond_branches():
+    def nothing(value):
+        return jnp.array([0, 0])  # origin
+
+    lax.cond(True, lambda value: value * 2, nothing, jnp.ones(2))  # dtype/integer-data
+
+
+def convolution_of_bytes():
+    @jax.jit
+    def blur(batch, kernel):
+        return lax.conv(batch, kernel, (1, 1), "SAME")  # dtype/integer-data
+
+    images = np.zeros((1, 1, 4, 4), np.uint8)  # origin
+    blur(images, jnp.ones((1, 1, 3, 3)))
+
+
+def update_slice_of_half_cache():
+    cache = jnp.zeros((4, 2), jnp.bfloat16)
+    fresh = jnp.ones((1, 2))  # origin
+    lax.dynamic_update_slice(cache, fresh, (0, 0))  # dtype/stray-dtype
+
+
+def float_index():
+    table = jnp.ones((4, 2))
+    rows = jnp.floor(jnp.linspace(0, 3, 5))  # origin
+    return table[rows]  # dtype/float-index
+
+
+def float_labels_in_take():
+    labels = np.zeros((4, 1))  # origin
+    jax.jit(lambda scores, y: jnp.take_along_axis(scores, y, axis=1))(jnp.ones((4, 3)), labels)  # dtype/float-index
+
+
+def lax_needs_floats():
+    steps = jnp.arange(4)  # origin
+    lax.rsqrt(steps)  # dtype/unsupported-dtype
+
+
+def objects():
+    rows = pd.DataFrame({"a": [1.0], "b": [True]}).to_numpy()  # origin
+    jnp.asarray(rows)  # dtype/object-array
+
+
+def tracer_given_to_numpy():
+    def loss(weights):
+        shifted = weights - 1
+        return np.exp(shifted).sum()  # container/symbolic-as-array
+
+    jax.grad(loss)(jnp.ones(3))  # origin
+
+
+def tracer_as_python_number():
+    @jax.jit
+    def step(batch):
+        return float(batch.mean())  # container/symbolic-as-number
+
+    step(jnp.ones(3))  # origin
+
+
+def tracer_indexes_a_list():
+    rates = [0.1, 0.2]  # origin
+    jax.jit(lambda step: rates[step])(1)  # container/indexed-by-symbolic
+
+
+def tracer_stored_in_ndarray():
+    @jax.jit
+    def fill(value):
+        buffer = np.zeros(3)
+        buffer[0] = value  # container/symbolic-as-array
+
+    fill(1.0)  # origin
+
+
+def item_assignment():
+    grid = jnp.zeros(3)  # origin
+    grid[0] = 1  # container/immutable-array
+
+
+def updated_array_keeps_its_origin():
+    state = jnp.array([0, 0])  # origin
+    state = state.at[0].set(1)
+    jax.grad(jnp.sum)(state)  # dtype/unsupported-dtype
+
+
+def list_given_to_jnp():
+    losses = [jnp.ones(()) for _ in range(3)]  # origin
+    jnp.mean(losses)  # container/not-an-array
+
+
+def list_as_index():
+    rows = [0, 2]  # origin
+    return jnp.ones(3)[rows]  # container/not-an-array
+
+
+def ndarray_has_no_at():
+    grid = np.zeros(3)  # origin
+    grid.at[0].set(1)  # container/missing-attribute
+
+
+def series_given_to_jit():
+    column = pd.Series([1.0, 2.0])  # origin
+    jax.jit(jnp.sum)(column)  # container/not-an-array
+
+
+def committed_to_two_devices():
+    first, second = jax.devices()
+    parameters = jax.device_put({"w": jnp.ones(3), "b": jnp.ones(3)}, second)
+    batch = jnp.ones(3)
+    batch = jax.device_put(batch, first)  # origin
+    jax.jit(lambda p, x: p["w"] * x + p["b"])(parameters, batch)  # device/committed-elsewhere
+
+
+def no_such_backend():
+    jax.devices("gpu")  # bad/no-gpu
+
+
+def warm_call_wraps():
+    double = jax.jit(lambda ids: ids * 2)
+    for step in range(400):
+        ids = np.array([step * 2**23])  # origin
+        double(ids)  # lossy/x64-disabled
+
+
+def timestamps_as_floats():
+    times = np.arange(1_700_000_000.0, 1_700_000_010.0)  # origin
+    jnp.asarray(times)  # lossy/x64-disabled
+
+
+def asks_for_64_bits_in_vain():
+    ids = np.array([2**40 + 1])  # origin
+    jnp.array(ids, dtype=jnp.int64)  # lossy/x64-disabled
+
+
+def ids_in_a_batch_dictionary():
+    ids = np.array([2**40 + 1])  # origin
+    jax.vmap(lambda batch: batch["ids"] + 1)({"ids": ids})  # lossy/x64-disabled
+
+
+def fraction_set_into_integers():
+    counts = jnp.zeros(3, jnp.int32)  # origin
+    counts.at[0].set(0.5)  # lossy/narrow-destination
+
+
+def positions_meet_half():
+    frequencies = jnp.ones(4, jnp.bfloat16)  # origin
+    return jnp.arange(1000)[:, None] * frequencies  # lossy/narrow-operand
+
+
+def doubles_converted_at_each_step():
+    data = np.ones((600, 600))  # origin
+    total = jax.jit(jnp.sum)
+    for _ in range(4):
+        total(data)  # copy/converted-each-call
+
+
+def half_promoted_under_jit():
+    @jax.jit
+    def embed(batch):
+        offsets = jnp.linspace(0, 1, 600)  # origin
+        return batch + offsets  # promotion/wide-operand
+
+    embed(jnp.ones((600, 600), jnp.bfloat16))
+
+
+def is_correct():
+    data, labels = np.random.rand(600, 600), np.arange(600)
+    resident = jnp.asarray(data)
+    step = jax.jit(lambda batch, y: batch.sum() * 0.5 + y.sum())
+    for _ in range(5):
+        step(resident, labels)
+        step(data[:10], labels[:10])
+    jnp.asarray(np.array([2**40 + 1]), jnp.float32)
+    jax.random.key(np.int64(2**40 + 1))
+    jax.tree.map(lambda leaf: leaf - 2**40, [np.array([2**40 + 1])])
+    jnp.where(resident > 0.5, resident, -1e12)
+    return jnp.zeros(3).at[0].set(1), jnp.ones(3, jnp.int32).at[0].add(1), jnp.arange(5) / 2
+
+
+def error_is_caught():
+    try:
+        jax.grad(jnp.sum)(jnp.arange(3))
+    except TypeError:
+        return
