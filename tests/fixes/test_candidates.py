@@ -1,4 +1,4 @@
-"""Candidates from findings that are written out by hand, for the shapes of source that rules must get right."""
+"""Candidates from findings that are spelled out here, for shapes of source that rules must get right."""
 
 import textwrap
 from dataclasses import replace
@@ -133,6 +133,21 @@ def test_new_lines_take_the_files_tabs_and_line_endings(tmp_path):
     program = Program(tmp_path, "device = pick()\r\nfor x in loader:\r\n\t# first\r\n\tmodel(x)\r", "")
     finding = program.finding("device-mismatch", "batch-not-moved", "model(x)", "x")
     assert program.patched(finding)[0] == program.text.replace("\tmodel", "\tx = x.to(device)\r\n\tmodel")
+
+
+@pytest.mark.parametrize(
+    "head", ["\x0c\n", "s = '😀\u2028'; ", "a = 1 + \\\n  2\n", "try:\n  pass\nexcept KeyError :\n  pass\n"]
+)
+def test_odd_layout_is_kept(tmp_path, head):
+    program = Program(tmp_path, "x = f()\nmodel(x)", head)
+    assert program.patched(stray(program, "f()"))[0] == program.text.replace("f()", "f().float()")
+
+
+def test_a_byte_order_mark_is_kept(tmp_path):
+    program = Program(tmp_path, "x = f()\nmodel(x)", "")
+    (tmp_path / "program.py").write_text(program.text, encoding="utf-8-sig")
+    best = next(candidates(stray(program, "f()"), Project(str(tmp_path))))
+    assert applied(best.edits)[0].data == b"\xef\xbb\xbfx = f().float()\nmodel(x)\n"
 
 
 def test_no_literal_device_is_written(tmp_path):

@@ -6,9 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import CASES, chainer_python, execute, tensorsan
-
 from fixes import forked
+from support import CASES, chainer_python, execute, tensorsan
 
 PROGRAMS = Path(__file__).parent / "programs"
 FOUNDING = {

@@ -46,6 +46,7 @@ CONVERTERS = frozenset(
 _REINTERPRETERS = ("frombuffer", "fromfile", "memmap", "view", "decode_raw", "fromstring", "bitcast")
 # Told to make integers, these would truncate where nothing can watch.
 _FRACTIONS = ("linspace", "logspace", "loadtxt", "genfromtxt", "rand", "randn", "normal", "uniform")
+_RESULT_KEYWORDS = {"argmax": "output_type", "argmin": "output_type", "shape": "out_type"}  # TensorFlow's
 _CASTS = ("astype", "to", "type", "cast")
 
 
@@ -122,6 +123,8 @@ def retype(spot: Spot, want: str, like: Node | None = None) -> list[Edit]:
     if named := dtype_argument(node):
         is_quoted = named.kind == "SimpleString" and like is None
         return [replace(named, f"{named.text[0]}{want}{named.text[0]}" if is_quoted else dtype), *data]
+    if family == "tf" and node.name in _RESULT_KEYWORDS and want in ("int32", "int64"):
+        return [set_keyword(node, _RESULT_KEYWORDS[node.name], dtype)]
     if node.calls("type") and node.arguments:
         return [replace(node.arguments[0], dtype), *data]
     return [set_keyword(node, "dtype", dtype), *data] if takes_dtype(node) else []

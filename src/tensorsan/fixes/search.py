@@ -15,7 +15,7 @@ from tensorsan.fixes.trials import OutOfRuns, Trial, Trials
 from tensorsan.fixes.verdicts import Change, Grade, Verdict, judge
 from tensorsan.kinds import BAD_DEVICE, ERROR
 
-MOST_CANDIDATES = 8  # for one finding
+MOST_CANDIDATES = 10  # for one finding
 MOST_DOUBTFUL = 2  # of those, how many are followed further
 # A patched program that takes this much longer than the original did is taken to hang.
 HANG_FACTOR, HANG_SECONDS = 10, 60

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,8 @@ MAPPINGS = ("Dict", "DictComp")
 NUMBERS = ("Integer", "Float")
 STRINGS = ("SimpleString", "FormattedString")
 _ATOMS = ("Name", "Attribute", "Call", "Subscript", "List", "ListComp", *MAPPINGS, *STRINGS)
+# libcst forgets the space in `except Error :`. At the end of a line, that moves no node.
+_SPACED_COLON = re.compile(r"[ \t]+:(?=[ \t]*(#|\r|\n))")
 _TRIVIA = (
     libcst.BaseParenthesizableWhitespace,
     libcst.TrailingWhitespace,
@@ -202,7 +205,7 @@ def tree_of(document: Document) -> Node:
         module = libcst.parse_module(document.text)
     except libcst.ParserSyntaxError as error:
         raise ValueError(error.message) from None
-    if module.code.rstrip() != document.text.rstrip():
+    if _SPACED_COLON.sub(":", module.code).rstrip() != _SPACED_COLON.sub(":", document.text).rstrip():
         raise ValueError("libcst does not keep its layout")
     positions = MetadataWrapper(module, unsafe_skip_copy=True).resolve(PositionProvider)
     root = Node(document, module, None, 0, len(document.text))

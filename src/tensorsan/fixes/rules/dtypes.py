@@ -166,6 +166,7 @@ def other_side(problem: Problem) -> Iterator[Candidate]:
     is_data = problem.other.at is not None and category(problem.have) == category(problem.other.dtype)
     if is_data and not any(word in problem.other.name for word in ("weight", "bias")):
         yield from at_strike(problem.swapped())
+        yield from at_origin(problem.swapped())
 
 
 def scaled_pixels(problem: Problem) -> Iterator[Candidate]:
