@@ -174,6 +174,36 @@ torch.tensor(x, dtype=torch.float32)  # at
 from PIL import Image
 pixels = torch.zeros(2, 2, dtype=torch.uint8)  # origin
 Image.fromarray(pixels)  # at
+== output object into a loss: container dies
+import collections
+Output = collections.namedtuple("Output", "logits")
+out = Output(torch.zeros(2, 2))  # origin
+F.cross_entropy(out, torch.tensor([0, 1]))  # at
+== values and indices into stack: container dies
+best = torch.zeros(2, 2).max(1)  # origin
+torch.sigmoid(best)  # at
+== array from an environment, late: container
+def observe(step):
+    state = np.full(3, step, np.float32)  # origin
+    return state
+model = nn.Linear(3, 1)
+for step in range(200):
+    state = observe(step)
+    if step > 150:
+        model(state)  # at
+== predictions gathered over an epoch: container/needs-grad
+model, seen = nn.Linear(3, 1), []
+for step in range(100):
+    out = model(torch.randn(2, 3))  # origin
+    seen.append(out.squeeze(1))
+torch.cat(seen).numpy()  # at
+== best score into json: container dies
+import json
+history = {"score": []}
+for step in range(100):
+    score = np.random.rand(4).astype("float32").mean()  # origin
+    history["score"].append(score)
+json.dumps(history)  # at
 == iloc of an array: container dies
 from sklearn.preprocessing import StandardScaler
 x = StandardScaler().fit_transform(pd.DataFrame({"a": [1.0, 2.0]}))  # origin

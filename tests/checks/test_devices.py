@@ -190,6 +190,62 @@ list(torch.utils.data.DataLoader(Rows(), num_workers=1))
 == data parallel left on the cpu: device dies
 model = nn.Linear(3, 1)  # origin
 nn.DataParallel(model)(torch.ones(4, 3).cuda())  # at
+== cpu tensor in a collective: device dies
+import torch.distributed as dist
+dist.init_process_group("nccl", store=dist.HashStore(), rank=0, world_size=1)
+total = torch.tensor([1.0])  # origin
+dist.all_reduce(total)  # at
+== validation loop forgets the move: device/batch-not-moved
+def make(count):
+    rows = torch.randn(count, 3)  # origin
+    return torch.utils.data.DataLoader(torch.utils.data.TensorDataset(rows, rows[:, :1] * 2), batch_size=2)
+model = nn.Linear(3, 1).cuda()
+for x, y in make(200):
+    F.mse_loss(model(x.cuda()), y.cuda()).backward()
+for x, y in make(100):
+    F.mse_loss(model(x), y)  # at
+== target network copied before the move: device/model-not-moved
+import copy
+online = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 1))
+target = copy.deepcopy(online)  # origin
+online.cuda()
+x = torch.ones(2, 3, device="cuda")
+for _ in range(40):
+    F.mse_loss(online(x), target(x).detach())  # at
+    with torch.no_grad():
+        for mine, theirs in zip(target.parameters(), online.parameters()):
+            mine.lerp_(theirs, 0.1)
+== labels and noise of a gan: device device
+critic = nn.Linear(3, 1).cuda()
+for _ in range(40):
+    real = torch.ones(2, 1)  # origin
+    F.binary_cross_entropy_with_logits(critic(torch.ones(2, 3).cuda()), real)  # at
+    noise = torch.randn(2, 3)  # origin2
+    critic(noise)  # at2
+== mixup permutation and weights: device
+x = torch.ones(4, 3).cuda()
+order = torch.randperm(4)
+share = torch.from_numpy(np.random.rand(4, 1)).float()  # origin
+x * share + x[order] * (1 - share)  # at
+== scripted model: device dies
+model = torch.jit.script(nn.Sequential(nn.Linear(3, 1))).cuda()
+x = torch.ones(2, 3)  # origin
+model(x)  # at
+== parameters in a list: device
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(3, 3)
+        self.gains = [nn.Parameter(torch.ones(3)) for _ in range(2)]  # origin
+    def forward(self, x):
+        return self.layer(x) * self.gains[0] * self.gains[1]  # at
+Net().cuda()(torch.ones(2, 3).cuda())
+== greedy decoding: device
+model = nn.Sequential(nn.Embedding(5, 3), nn.Linear(3, 5)).cuda()
+tokens = torch.tensor([1]).cuda()
+for _ in range(40):
+    best = model(tokens)[-1].argmax().item()
+    tokens = torch.cat([tokens, torch.tensor([best])])  # at origin
 == third gpu of two: bad/missing-gpu
 device = torch.device("cuda:2")  # origin
 model = nn.Linear(3, 1).to(device)  # at

@@ -281,6 +281,88 @@ try:
     nn.Linear(3, 1)(x)  # at
 except RuntimeError as error:
     raise ValueError("step failed") from error
+== scripted model: dtype dies
+model = torch.jit.script(nn.Sequential(nn.Linear(3, 1)))
+x = np.ones((2, 3))  # origin
+model(torch.from_numpy(x))  # at
+== compiled model: dtype dies
+model = torch.compile(nn.Sequential(nn.Linear(3, 1)), backend="aot_eager")
+x = np.ones((2, 3))  # origin
+model(torch.from_numpy(x))  # at
+== rare sample promotes its batch: dtype
+class Rows(torch.utils.data.Dataset):
+    def __len__(self):
+        return 400
+    def __getitem__(self, index):
+        row = np.ones(3, np.float32)
+        if index == 333:
+            row = np.zeros(3)  # origin
+        return torch.from_numpy(row)
+model = nn.Linear(3, 1)
+for batch in torch.utils.data.DataLoader(Rows(), batch_size=16):
+    model(batch)  # at
+== short clips padded with float64: dtype
+def pad(clip):
+    if len(clip) < 3:
+        clip = np.concatenate([clip, np.zeros(3 - len(clip))])  # origin
+    return clip
+clips = [np.ones(3 - (number == 150), np.float32) for number in range(200)]
+model = nn.Linear(3, 1)
+for clip in clips:
+    model(torch.tensor(pad(clip)))  # at
+== rewards in a replay buffer: dtype
+import random
+class Buffer:
+    def __init__(self):
+        self.items = []
+    def push(self, *item):
+        self.items.append(item)
+    def sample(self):
+        return map(np.array, zip(*random.sample(self.items, 8)))  # origin
+buffer, model = Buffer(), nn.Linear(3, 1)
+for step in range(300):
+    buffer.push(np.ones(3, np.float32), 0.5)
+    if step > 100:
+        states, rewards = buffer.sample()  # origin
+        target = torch.from_numpy(rewards)[:, None]
+        F.binary_cross_entropy(model(torch.from_numpy(states)).sigmoid(), target)  # at
+== states through a method's arguments: dtype
+import random
+class Buffer:
+    def __init__(self):
+        self.items = []
+    def push(self, state, reward):
+        self.items.append((state, reward))
+    def sample(self):
+        states, _ = zip(*random.sample(self.items, 8))
+        return torch.from_numpy(np.stack(states))
+buffer, model = Buffer(), nn.Linear(3, 1)
+for step in range(600):
+    state = np.random.rand(3)  # origin
+    buffer.push(state, 0.5)
+    if step > 500:
+        model(buffer.sample())  # at
+== normalised by float64 statistics: dtype
+MEAN = np.array([0.4, 0.5, 0.6])  # origin
+image = np.zeros((4, 4, 3), np.float32)
+image = image - MEAN  # origin
+nn.Conv2d(3, 1, 1)(torch.from_numpy(image).permute(2, 0, 1))  # at
+== autocast result meets a float32 layer: dtype/autocast-result
+body, head = nn.Linear(3, 3), nn.Linear(3, 1)
+with torch.autocast("cpu", dtype=torch.bfloat16):
+    features = body(torch.randn(2, 3))  # origin
+head(features)  # at
+== mask promotes a bfloat16 model: dtype
+class Attend(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.project = nn.Linear(4, 4)
+    def forward(self, x):
+        x = self.project(x)
+        mask = torch.zeros(4, 4)  # origin
+        weights = (x @ x.T + mask).softmax(-1)  # origin
+        return weights @ x  # at
+Attend().to(torch.bfloat16)(torch.randn(4, 4, dtype=torch.bfloat16))
 == with a wrong shape too: dtype dies
 x = torch.from_numpy(np.ones((2, 2, 8)))  # origin
 nn.Embedding(3, 2)(x * 7)  # at

@@ -49,6 +49,7 @@ HELP = {
     "negative-device": "get_device() gives -1 for a CPU tensor, and -1 is no device; use tensor.device",
     "missing-gpu": 'choose from the GPUs that exist (torch.cuda.device_count()), or use plain "cuda"',
     "no-gpu": 'choose the device by what is there: "cuda" if torch.cuda.is_available() else "cpu"',
+    "shared-gpu": "give each rank its own GPU first: torch.cuda.set_device(local_rank)",
     "forked-worker": "let the Dataset return CPU tensors, and move each batch in the training loop",
     "needs-grad": "call .detach() before it leaves PyTorch, or compute it under torch.no_grad()",
     "not-a-tensor": "convert it to a tensor once, where it is made",

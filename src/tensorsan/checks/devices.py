@@ -27,6 +27,7 @@ UNUSABLE = {
         r"invalid device ordinal|Invalid device id|but torch\.cuda\.device_count\(\) is",
         "{device} does not exist on this machine",
     ),
+    "shared-gpu": ("Duplicate GPU detected", "two ranks of one NCCL job use the same GPU"),
     "no-gpu": (
         "not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|not linked with support for"
         r"|is_available\(\) is False",

@@ -15,7 +15,7 @@ from tensorsan.checks.scene import Scene, Suspect
 from tensorsan.checks.words import a, dtypes_named_in
 from tensorsan.findings import Wanted
 from tensorsan.origins import plan
-from tensorsan.origins.marks import DEVICE, DTYPE, GRAD
+from tensorsan.origins.marks import DEVICE, DTYPE, GRAD, KEPT, Facts, Traits, born
 
 _SPEAKS_OF_DTYPE = re.compile(
     r"dtype|scalar ?type|data type|(input|result|label|weight|tensor) types?\b|types? of|not implemented for"
@@ -39,6 +39,8 @@ def explain(error: BaseException, scene: Scene) -> Fault | None:
     if not scene.frames or (not scene.library_frames and scene.frames[0].operation == "RAISE_VARARGS"):
         return None  # The program's own `raise` or `assert`.
     text = str(error).strip()
+    if "Traceback of TorchScript" in text:  # Its last line is the error; the rest is source code.
+        text = text.rpartition("\n")[2]
     if fault := devices.unusable_by_text(scene, text):
         return fault
     if _SPEAKS_OF_DEVICE.search(text) and (fault := _device_fault(scene, text)):
@@ -60,14 +62,30 @@ def _device_fault(scene: Scene, text: str) -> Fault | None:
     on_gpu = [suspect for suspect in suspects if suspect.traits.device != "cpu"]
     if on_gpu and "numpy" in text.lower():
         return devices.needs_cpu(scene, blame.foremost(on_gpu, DEVICE), "numpy")
-    if len({suspect.traits.device for suspect in suspects}) < 2 or not re.search(
-        "same|differ|match|but", text
-    ):
+    if "No backend type associated with device type cpu" in text and suspects and not on_gpu:
+        offending = blame.foremost(suspects, DEVICE)
+        message = f"{scene.operation} over NCCL needs a GPU tensor, but {offending.name} is on cpu"
+        return Fault(
+            kinds.DEVICE_MISMATCH, "not-moved", message, DEVICE, offending, wanted=Wanted(device="cuda")
+        )
+    if not re.search("same|differ|match|but", text):
+        return None
+    gpu = re.search(r"\b(cuda|mps):\d+", text)
+    if (
+        gpu and suspects and not on_gpu and "cpu" in text
+    ):  # The other side is out of sight, as in TorchScript.
+        suspects.append(_unseen(Traits("torch.Tensor", device=gpu[0])))
+    if len({suspect.traits.device for suspect in suspects}) < 2:
         return None
     wanted = blame.chosen_device(suspects, scene)
     strays = [suspect for suspect in suspects if suspect.traits.device != wanted]
     chosen = [suspect for suspect in suspects if suspect.traits.device == wanted]
     return clashes.device_clash(scene, blame.foremost(strays, DEVICE), blame.foremost(chosen, DEVICE))
+
+
+def _unseen(traits: Traits) -> Suspect:
+    """An operand that only the error's text tells of."""
+    return Suspect(born(Facts(traits), None, KEPT, known=False))
 
 
 def _needs_grad(scene: Scene) -> Fault | None:
@@ -122,6 +140,9 @@ def _by_named_dtypes(scene: Scene, text: str, suspects: list[Suspect]) -> Fault 
     expected = dtypes_named_in(" ".join(_EXPECTATION.findall(text)))
     involved = [suspect for suspect in suspects if suspect.traits.dtype in named]
     present = list(dict.fromkeys(suspect.traits.dtype for suspect in involved))
+    if len(present) == 1 and len(named) == 2 and re.search("the same|mismatch", text) and not expected:
+        other = _unseen(Traits(involved[0].traits.container, next(d for d in named if d not in present)))
+        return clashes.dtype_clash(scene, blame.foremost(involved, DTYPE), other)
     wants_index = "int64" in expected and category(present[0] if present else "") == "float"
     if len(present) > 1 and not (wants_index and _SPEAKS_OF_INDEX.search(text)):
         wanted = blame.chosen_dtype(involved, scene)

@@ -174,6 +174,8 @@ class Scene:
             name = f"{attribute} of {values.class_name(owner)}"
         elif site is not None and not self.library_frames:
             name = self._quoted(site) or name
+        elif owner is not None and not self.library_frames:
+            name = f"`self.{attribute}`"
         else:
             for frame in reversed(self._frames_of_operation()):
                 if known := [
@@ -269,6 +271,7 @@ class Scene:
         yield from self.tracker.lineage.from_batch(facts)
 
         yield from self._namesakes(value)
+        yield from (mark for mark in self._unseen_inputs() if mark.shape == facts.shape)
 
         def likeness(mark: Mark) -> tuple[bool, ...]:
             is_weight = mark.trails[axis].steps[0].how == PARAMETER
@@ -280,6 +283,15 @@ class Scene:
         if self.library_frames or any(mark.shape == facts.shape for mark in given):
             yield from sorted(nearby + given, key=likeness)
             yield from (mark for site in operands if site.sort == values.MODEL for mark in site.marks)
+
+    def _unseen_inputs(self) -> Iterator[Mark]:
+        """A statement that had backed off marked nothing; what went into it may be marked all the same."""
+        parts = list(self.site.operands) if self.site else []
+        for part in parts:
+            parts += part.operands
+            if mark := self.tracker.tags.current(static.read_site(self.user_frames[0].live, part)):
+                yield mark
+        yield from self.tracker.returned.marks if self.tracker.returned else ()
 
     def _namesakes(self, value: Any) -> Iterator[Mark]:
         """Libraries write `edge_index = f(edge_index)`; a caller still holds the original by that name."""

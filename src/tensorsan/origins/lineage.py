@@ -40,7 +40,7 @@ class Lineage:
         if sort == values.ITERATOR:
             if site.form in _READS:
                 return tuple(mark for source in _bindings(site) for mark in source.marks)[:MOST_MARKS]
-            return tuple(mark for mark in _parents(site, None) if mark.traits.dtype)[:MOST_MARKS]
+            return tuple(mark for mark in _parents(site, returned) if mark.traits.dtype)[:MOST_MARKS]
         found = [self._mark_one(site, value, facts, returned) for facts in facts_of(value)]
         if sort in _STRUCTURES:
             found += self._mark_contents(site, value, sort, returned)
@@ -190,6 +190,10 @@ class Lineage:
             return derive(facts, site.place, base.marks, how=steps.CHANGED, reborn=merged)
         if mark := self.recall(site, facts):
             return mark
+        unpacked = [source for source in _bindings(site) if source.sort == values.ITERATOR]
+        if unpacked and facts.traits.dtype and unpacked[-1].form == plan.CALL:
+            # `a, b = map(np.stack, ...)` makes its arrays only as they are unpacked.
+            return derive(facts, unpacked[-1].place, unpacked[-1].marks)
         parents = self.tags.all_of(value) or self.from_batch(facts) or _forward_results(site, facts)
         if not parents and base is not None:
             parents = [mark for mark in base.marks if mark.traits[:3] == facts.traits[:3]]
@@ -256,7 +260,7 @@ def _parents(site: Site, returned: Site | None) -> list[Mark]:
     parents.sort(key=lambda mark: not mark.shape)
     weights = (mark for operand in operands if operand.sort == values.MODEL for mark in operand.marks)
     parents += [mark._replace(traits=mark.traits._replace(container="", grad="")) for mark in weights]
-    if not parents and site.statement.drowsy:
+    if not parents and any(operand.memory and operand.sort == values.ARRAY for operand in operands):
         parents = _assigned_to_operands(site)
     if returned is not None:
         parents[:0] = [*returned.marks, *(returned.memory or {}).values()]

@@ -40,6 +40,7 @@ _SORT_BY_BASE = {
 }
 _ITERATOR_NAMES = (
     "zip",
+    "map",
     "enumerate",
     "reversed",
     "filter",

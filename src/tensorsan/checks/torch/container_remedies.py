@@ -155,13 +155,14 @@ def _as_tensors(call: Call, text: str) -> Iterator[Remedy]:
         return tensor.to(floats[0]) if floats and tensor.is_floating_point() else tensor
 
     def holds_tensors(slot: Slot) -> bool:
-        return any(tensor.path[: len(slot.path)] == slot.path for tensor in call.tensors)
+        return any(isinstance(array, torch.Tensor) for _, array in values.arrays_in(slot.value))
 
     others = [slot for slot in call.slots if not isinstance(slot.value, torch.Tensor)]
     arrays = [slot for slot in others if values.sort_of(slot.value) == values.ARRAY]
     named = [slot for slot in others if f"not {values.class_name(slot.value)}" in text.replace("numpy.", "")]
     named += [slot for slot in others if f"got {values.class_name(slot.value)}" in text]
-    plain = [slot for slot in named if type(slot.value) in (list, tuple, float, int) and len(slot.path) == 1]
+    named += [slot for slot in others if f"not torch.return_types.{values.class_name(slot.value)}" in text]
+    plain = [slot for slot in named if type(slot.value) in (list, tuple, float, int) or holds_tensors(slot)]
     whole = [slot for slot in arrays if _container_of(slot.value) != "numpy.generic"]
     for group in (whole, arrays if len(arrays) > len(whole) else [], *([slot] for slot in plain[:3])):
         if group:
