@@ -154,3 +154,39 @@ def array_conversion_is_dropped():
 
 def module_is_converted_in_place():
     torch.nn.Linear(1, 1).double()
+
+
+def list_of_floats_in_a_product():
+    matrix = np.ones((600, 600), np.float32)
+    direction = [0.5] * 600  # origin
+    for _ in range(4):
+        np.dot(matrix, direction)  # copy/mixed-operands
+
+
+def tensor_of_bytes_converted_for_each_query():
+    bank = torch.ones(600, 600, dtype=torch.uint8)  # origin
+    for query in torch.ones(4, 600):
+        bank - query  # copy/converted-each-call
+
+
+def tensor_made_of_one_array_at_each_step():
+    features = np.ones((600, 600))  # origin
+    return [torch.Tensor(features)[row] for row in range(4)]  # copy/converted-each-call
+
+
+def fresh_batches_are_converted_once_each():
+    data, mean = torch.ones(4, 600, 600, dtype=torch.uint8), torch.ones(600)
+    for index in range(4):
+        data[index] - mean
+
+
+def wide_total_is_updated_in_place():
+    total = np.zeros((600, 600))
+    total += np.ones((600, 600), np.float32)
+
+
+def gradient_is_widened_in_a_long_loop():
+    weights = np.ones((600, 600), np.float32)
+    for step in range(60):
+        rate = 0.1 if step < 50 else 0.1 * np.cos(step)  # origin
+        weights = weights - rate * weights  # promotion/wide-scalar origin

@@ -222,3 +222,33 @@ def refused_aloud():
         np.zeros(1, np.uint8)[0] = 300
     except OverflowError:
         return
+
+
+def large_constant_meets_half():
+    mask = np.zeros(3, np.float16)  # origin
+    with np.errstate(all="ignore"):
+        return mask * -1e9  # lossy/narrow-operand
+
+
+def small_constants_meet_half():
+    half = np.ones(3, np.float16)
+    return half * 0.1 + 1e-9, half / 4097, torch.ones(3).half() * 1e-3
+
+
+def observations_into_a_byte_buffer():
+    class Buffer:
+        def __init__(self, example):
+            self.frames = torch.zeros((4, *example.shape), dtype=example.dtype)  # origin
+            self.position = 0
+
+        def add(self, frame):
+            self.frames[self.position % 4] = frame  # lossy/narrow-destination
+
+    frame = torch.full((2, 2), 100, dtype=torch.uint8)
+    Buffer(frame).add(frame / 255)
+
+
+def tensor_with_a_device_argument():
+    device = torch.device("cpu")
+    times = [1_700_000_001.0 + second for second in range(3)]  # origin
+    torch.tensor(times, device=device)  # lossy/default-float

@@ -47,6 +47,16 @@ class Conversion:
         return self.site, self.data, self.key, self.target
 
 
+class _Same:
+    """Equal only for the very same object, which it keeps so that its id is not reused."""
+
+    def __init__(self, held: object) -> None:
+        self._held = held
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other._held is self._held
+
+
 class Ledger:
     def __init__(self, inspector: Inspector) -> None:
         self.inspector = inspector
@@ -126,7 +136,7 @@ class Ledger:
             return
         memory = self._memory_of(value) if same_array else None
         count, last = self._copies.get(key, (0, None))
-        count = count + 1 if memory is last else 1
+        count = count + 1 if memory == last else 1
         self._copies[key] = count, memory
         if count < REPEATED:
             return
@@ -171,10 +181,14 @@ class Ledger:
                 site.statement.wake()  # To count the next time too.
 
     def _memory_of(self, value: Any) -> object:
-        """What stands for an array as long as it lives: its tag. An address would be reused by the next."""
+        """Its tag and its address. The one is shared by all slices, the other reused by the next array."""
         base = getattr(value, "base", None) if type(value).__module__ == "numpy" else None
         marks = self.inspector.tracker.tags.all_of(value if base is None else base)
-        return marks[0] if marks else object()
+        if type(value).__name__ in ("Tensor", "ndarray"):
+            address = value.data_ptr() if hasattr(value, "data_ptr") else value.ctypes.data
+        else:
+            address = id(value)
+        return (_Same(marks[0]), address) if marks else object()
 
     def _fault(
         self, scene: Scene, kind: str, conversion: Conversion, cause: Cause, message: str, want: str

@@ -40,8 +40,13 @@ WHOLE = frozenset(
 )
 _COMPARISONS = frozenset(("==", "!=", "<", "<=", ">", ">=", "eq", "ne", "lt", "le", "gt", "ge", "isin"))
 _LOOKUPS = ("searchsorted", "bucketize")
-# NumPy's functions that work in one dtype: which arguments they convert, and to what.
-_FIXED = {"interp": (("0", "1", "2"), "float64"), "bincount": (("0",), "int64")}
+# Functions of NumPy and SciPy that work in one dtype: which arguments they convert, and to what.
+_FIXED = {
+    "interp": (("0", "1", "2"), "float64"),
+    "bincount": (("0",), "int64"),
+    "take": (("1",), "int64"),
+    "cdist": (("0", "1"), "float64"),
+}
 _CALLS = JOINS | ELEMENTWISE | WHOLE | _COMPARISONS | {*_LOOKUPS}
 _RANKS = {"bool": 0, "uint": 1, "int": 1, "float": 2, "complex": 3}
 
@@ -58,7 +63,7 @@ class _Operand(NamedTuple):
 def check_operator(ledger: Ledger, site: Site, operands: dict[str, Any]) -> None:
     name = site.name.removesuffix("=") if site.form == plan.UPDATE else site.name
     sides = [
-        _operand(side, operands.get(side.role))
+        _operand(side, read(ledger, side, operands) if name == "@" else operands.get(side.role))
         for side in site.operands
         if side.role in (plan.LEFT, plan.RIGHT)
     ]
@@ -75,7 +80,7 @@ def check_call(ledger: Ledger, site: Site, operands: dict[str, Any]) -> None:
     if site.flags & plan.NAMES_DTYPE or not (name in _CALLS or name in _FIXED or name in BUILDERS):
         return
     library = library_of(ledger, site, operands)
-    if library not in ("numpy", "torch", "jax", "tensorflow"):
+    if library not in ("numpy", "scipy", "torch", "jax", "tensorflow"):
         return
     if name in BUILDERS:
         _check_built(ledger, site, operands, library)
@@ -89,9 +94,10 @@ def check_call(ledger: Ledger, site: Site, operands: dict[str, Any]) -> None:
         else:
             found.append(_operand(operand, value))
     sides = [side for side in found if side]
-    if name in _FIXED and library == "numpy":
+    if name in _FIXED:
         roles, target = _FIXED[name]
-        for side in (side for side in sides if side.site.role in roles):
+        is_method = site.operands[0].sort == values.ARRAY
+        for side in (s for s in sides if s.site.role in roles and s.framework == "numpy" and not is_method):
             conversion = Conversion(name, side.value, target, site, side.site)
             ledger.count_copy(conversion, causes.CONVERTED_EACH_CALL, same_array=True)
     elif len(sides) > 1:
@@ -114,6 +120,9 @@ def data_operands(site: Site) -> list[Site]:
 
 def _operand(site: Site, value: Any) -> _Operand | None:
     dtype, adapter = changes.dtype_of(value), adapter_for(value)
+    if type(value) in (list, tuple) and site.parent is not None and site.parent.name in WHOLE:
+        kinds = _kinds_in(value)
+        dtype = "int64" if kinds == {int} else "float64" if kinds and kinds <= {int, float} else ""
     if category(dtype) == "other":
         return None
     if adapter is None:
@@ -139,12 +148,24 @@ def _check(ledger: Ledger, site: Site, name: str, sides: list[_Operand]) -> None
         )
         if _is_worth_reading(framework, side, target):
             cause = causes.NARROW_OPERAND if is_array else causes.DEFAULT_FLOAT
-            ledger.check_values(conversion, cause, _blurs if name in SCALINGS else None)
+            ledger.check_values(
+                conversion,
+                cause,
+                _overflows if side.is_scalar and target in FLOATS else _blurs if name in SCALINGS else None,
+            )
         if side.dtype != "bool" and (name in _LOOKUPS or (framework == "numpy" and name in WHOLE)):
             can_narrow = decider is not None and _RANKS[category(target)] == _RANKS[category(side.dtype)]
             ledger.count_copy(conversion, causes.MIXED_OPERANDS if can_narrow else causes.CONVERTED_EACH_CALL)
         elif framework == "tensorflow":
             ledger.count_copy(conversion, causes.CONVERTED_EACH_CALL)
+        elif is_array and name in ELEMENTWISE and _is_copied_by_torch(side):
+            ledger.count_copy(conversion, causes.CONVERTED_EACH_CALL, same_array=True)
+
+
+def _is_copied_by_torch(side: _Operand) -> bool:
+    """Its CPU kernels convert a whole operand first. Masks are left alone, and floats are a promotion."""
+    on_cpu = any(mark.traits.device == "cpu" for mark in side.site.marks[:1])
+    return side.framework == "torch" and on_cpu and category(side.dtype) in ("int", "uint")
 
 
 def _common_dtype(framework: str, name: str, sides: list[_Operand]) -> str:
@@ -184,13 +205,18 @@ def _default_float(framework: str) -> str:
 
 def _is_worth_reading(framework: str, side: _Operand, target: str) -> bool:
     """A lone large number that meets floats is a count or a scale, whose rounding is of the ordinary kind."""
-    if framework == "jax" and side.framework != "jax":
+    is_half = target in FLOATS and itemsize(target) < 4
+    if framework == "jax" and side.framework != "jax" and not is_half:
         return False  # Its own rule sees what enters JAX.
     if target in RANGES:
         return framework != "numpy"  # which refuses, or widens
-    if side.dtype in RANGES:
-        return not side.is_scalar
-    return framework != "torch" and bool(side.framework) and itemsize(target) < 4
+    if side.dtype in RANGES and not side.is_scalar:
+        return True
+    return is_half and framework != "torch"  # which computes with a scalar before it narrows
+
+
+def _overflows(value: Any, loss: Loss) -> bool:
+    return "inf" in loss.after
 
 
 def _blurs(value: Any, loss: Loss) -> bool:
@@ -206,10 +232,11 @@ def _check_built(ledger: Ledger, site: Site, operands: dict[str, Any], library: 
     source = site.operand("0")
     value = read(ledger, source, operands) if source and not site.operand("1") else None
     is_list = type(value) in (list, tuple) and len(value) > 0  # type: ignore[arg-type]
-    if library == "torch" and site.name == "Tensor" and (is_list or changes.dtype_of(value) in RANGES):
+    if library == "torch" and site.name == "Tensor" and (is_list or changes.dtype_of(value)):
         if is_list or type(value).__name__ == "ndarray":
             conversion = Conversion("torch.Tensor", value, _default_float("torch"), site, source)
-            ledger.check_values(conversion, causes.DEFAULT_FLOAT)
+            if not ledger.check_values(conversion, causes.DEFAULT_FLOAT):
+                ledger.count_copy(conversion, causes.CONVERTED_EACH_CALL, same_array=True)
     elif is_list and library != "jax":
         kinds = _kinds_in(value)
         if float in kinds and kinds <= {int, float} and (library != "numpy" or int in kinds):

@@ -44,6 +44,8 @@ def check_result(ledger: Ledger, site: Site) -> None:
         return
     sides = [_Side(operand, mark) for operand in data_operands(site) for mark in operand.marks]
     dtype = result.traits.dtype
+    if site.form == plan.UPDATE and sides and sides[0].mark.traits.dtype == dtype:
+        return  # A wide total stays as it was.
     narrow = [
         side for side in sides if side.elements > 1 and _is_widened(side.mark.traits.dtype, dtype, name)
     ]
@@ -144,5 +146,6 @@ def _describe(scene: Scene, site: Site, data: _Side, widener: _Side | None) -> F
         message += f", because of {name}"
     fault = Fault(kinds.SILENT_PROMOTION, cause, message, DTYPE, offending, other, Wanted(dtype=want))
     fault.help = f"{advice}. If {dtype} is wanted, write the cast out"
+    fault.origin = None if fault.origin_step else site.place  # The promotion itself, at least, was seen.
     fault.cost = Cost(result.nbytes * itemsize(have) // itemsize(dtype), result.nbytes)
     return fault
