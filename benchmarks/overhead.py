@@ -208,8 +208,6 @@ PARTS = {"steps": steps, "frameworks": frameworks, "start": start, "memory": mem
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(PARTS):
         sys.exit(f"no such part: {', '.join(unknown)}; choose from {', '.join(PARTS)}")
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     compileall.compile_dir(tensorsan.__path__[0], quiet=2)  # As pip does, which a checkout may lack.
     for part in sys.argv[1:] or PARTS:
         PARTS[part]()

@@ -16,8 +16,8 @@ MODULES = """
     coroutines dataclasses decorators descr dict dictcomps dynamic enum enumerate except_star exception_group
     exception_variations exceptions float frame fstring funcattrs generators genexps global grammar index int
     isinstance iter keywordonlyarg list listcomps long named_expressions opcodes patma pep646_syntax
-    positional_only_arg property raise range richcmp scope setcomps slice string_literals subclassinit
-    super tuple type_aliases type_annotations type_params types unary unpack with yield_from
+    positional_only_arg property raise range richcmp scope set setcomps slice string_literals subclassinit
+    super tuple type_aliases type_annotations type_params types unary unpack weakref with yield_from
 """.split()  # noqa: SIM905
 TIERS = ("awake", "drowsy")
 

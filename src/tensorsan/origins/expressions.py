@@ -281,7 +281,8 @@ class Prober:
         self._specs[number] = self._specs[number]._replace(form=form, name=name, flags=flags)
         if form != plan.CHOICE:
             self._close(number)
-        if flags & plan.WATCHED:
+        has_one_type = form == plan.DISPLAY or (isinstance(node, ast.Call) and _calls_scalar_builtin(node))
+        if flags & plan.WATCHED and (role == plan.RECEIVER or not has_one_type):
             method = "watch_receiver" if role == plan.RECEIVER else "watch"
             watched = call_probe(f"s{number}", "watch_returned" if flags & plan.RETURNED else method, watched)
         elif flags & plan.RETURNED:
@@ -347,6 +348,10 @@ class Prober:
                 self._bindings.append((-1, target.attr, number))
             elif isinstance(target, ast.Tuple | ast.List):
                 self._bind(target.elts, number)
+
+
+def _calls_scalar_builtin(call: ast.Call) -> bool:
+    return isinstance(call.func, ast.Name) and call.func.id in ("int", "float", "bool", "str", "len")
 
 
 def _targets_of(statement: ast.stmt) -> list[ast.expr]:
