@@ -22,9 +22,17 @@ def follow_collate(fetch: Any, tracker: Tracker, patches: Patches) -> None:
     """Wraps the fetcher's function, so that the loader's own `collate_fn` stays what the user set."""
     initialise = fetch._BaseDatasetFetcher.__init__
 
+    news_by_dataset: dict[int, int] = {}  # as it stood when the dataset's last epoch began
+
     def __init__(fetcher: Any, *arguments: Any, **keywords: Any) -> None:
         initialise(fetcher, *arguments, **keywords)
-        fetcher.collate_fn = Collator(tracker, fetcher.collate_fn, fetcher.dataset, fetcher.auto_collation)
+        collator = Collator(tracker, fetcher.collate_fn, fetcher.dataset, fetcher.auto_collation)
+        fetcher.collate_fn = collator
+        if news_by_dataset.get(id(fetcher.dataset)) == tracker.news:
+            collator.runs_left = 0  # An epoch like the last: only its first batch is marked.
+        elif len(news_by_dataset) > MOST_PATHS:
+            news_by_dataset.clear()
+        news_by_dataset[id(fetcher.dataset)] = tracker.news
 
     patches.set(fetch._BaseDatasetFetcher, "__init__", __init__)
 
@@ -32,7 +40,7 @@ def follow_collate(fetch: Any, tracker: Tracker, patches: Patches) -> None:
 class Collator:
     def __init__(self, tracker: Tracker, collate: Callable[[Any], Any], dataset: Any, batched: bool) -> None:
         self._tracker, self._collate, self._dataset, self._batched = tracker, collate, dataset, batched
-        self._runs_left = FIRST_RUNS // 4  # Each epoch makes a new one.
+        self.runs_left = FIRST_RUNS // 4  # Each epoch makes a new one.
         self._news = tracker.news
         self._parents_by_path: dict[object, list[Mark]] = {}
         self._usual: set[tuple[object, ...]] = set()
@@ -62,16 +70,20 @@ class Collator:
                 self._tracker.wake()
             if len(self._usual) < RUNS_AFTER_NEWS:
                 self._usual.add(outline)
-            self._news, self._runs_left = self._tracker.news, max(self._runs_left, 2)
-        self._runs_left -= 1
-        return self._runs_left >= 0
+            self.runs_left = max(self.runs_left, 1 if self._news == self._tracker.news else 2)
+            self._news = self._tracker.news
+        self.runs_left -= 1
+        return self.runs_left >= 0
 
     def _mark(self, batch: Any, samples: Any, from_collate: Marks, from_dataset: Marks) -> None:
         """Where `collate_fn` or `__getitem__` has backed off, what it last returned serves."""
         tags = self._tracker.tags
         is_list = self._batched and type(samples) is list
         by_path: dict[values.Path, list[Mark]] = {}
-        for sample in samples[: 8 * SAMPLES_READ] if is_list else [samples]:
+        for number, sample in enumerate(samples[: 8 * SAMPLES_READ] if is_list else [samples]):
+            # Statements back off after their first runs, so later samples have tags only if the first do.
+            if number == SAMPLES_READ and all(len(marks) in (0, number) for marks in by_path.values()):
+                break
             for path, leaf in _leaves(sample):
                 if len(by_path.setdefault(path, [])) < SAMPLES_READ and (mark := tags.current(leaf)):
                     by_path[path].append(mark)
