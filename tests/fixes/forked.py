@@ -62,7 +62,9 @@ class ForkedTrials(Trials):
         (self._copy / overlay.INDEX).touch()
         python = chainer_python() if "chainer" in self._ahead else sys.executable
         gpus = settings.gpus if settings.simulate else 1
-        server = self._servers[settings.simulate, gpus, (*self._ahead, "fixes.witness"), python]
+        # PyG starts CUDA as it is imported, which bars forks.
+        ahead = [name for name in self._ahead if name != "torch_geometric" or not settings.simulate]
+        server = self._servers[settings.simulate, gpus, (*ahead, "fixes.witness"), python]
         run = server.run(self._copy, "program.py")
         return Trial(Report(run.findings, run.notices, exit_code=run.code), run.output, seen_in(self._copy))
 
