@@ -1,6 +1,6 @@
 """TensorFlow: an op that fails is diagnosed from its inputs and retried; feeds are checked as they go in.
 
-The private names that this folder relies on are all in this file and in `operations`.
+The private names that this folder relies on are in this file, `operations` and `inputs`.
 """
 
 from __future__ import annotations

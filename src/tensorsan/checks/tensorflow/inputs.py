@@ -21,7 +21,11 @@ def check_feeds(ledger: Ledger, graph: Any, feeds: Any) -> None:
             target = dtype_name(placeholder.dtype)
             if changes.dtype_of(value) != target:
                 name = f"the placeholder {placeholder.op.name}"
-                ledger.check_input(Conversion("the feed", value, target, None, None, placeholder, name, name))
+                # Each graph numbers its placeholders anew, so a name alone would not tell them apart.
+                identity = graph._graph_key, name, changes.dtype_of(value)
+                ledger.check_input(
+                    Conversion("the feed", value, target, None, None, placeholder, name, identity)
+                )
 
 
 def check_signature(ledger: Ledger, site: Site, operands: dict[str, Any]) -> None:
