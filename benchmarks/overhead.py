@@ -22,10 +22,10 @@ import scaling
 import tensorsan
 
 HERE = Path(__file__).parent
-TURNS = 41
+TURNS = 31
 TURN_SECONDS = 0.05
 WARM_UP_STEPS = 40
-STARTS = 7
+STARTS = 5
 ENVIRONMENT = {
     **os.environ,
     "OMP_NUM_THREADS": "1",

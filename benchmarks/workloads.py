@@ -166,7 +166,7 @@ def keras_fit(tool):
     import keras
     import numpy as np
 
-    inputs, labels = np.random.default_rng(0).random((4096, 32), np.float32), np.arange(4096) % 4
+    inputs, labels = np.random.default_rng(0).random((2048, 32), np.float32), np.arange(2048) % 4
     model = keras.Sequential([keras.Input((32,)), keras.layers.Dense(64, "relu"), keras.layers.Dense(4)])
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     return lambda: model.fit(inputs, labels, batch_size=64, verbose=0)
