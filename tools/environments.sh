@@ -6,7 +6,7 @@ TORCH=${TORCH:-torch==2.13.0}
 pip_install() {
     local folder=$1
     shift
-    "$folder/bin/python" -m pip install --quiet --disable-pip-version-check "$@" \
+    "$folder/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check "$@" \
         >"$folder/install.log" 2>&1 || { tail -n 30 "$folder/install.log" >&2; return 1; }
 }
 
