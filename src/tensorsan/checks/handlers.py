@@ -5,11 +5,10 @@ from __future__ import annotations
 import ast
 import contextlib
 import enum
-import functools
 import inspect
 import linecache
 import re
-from collections.abc import Iterator
+from bisect import bisect_left
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
@@ -53,6 +52,9 @@ _STORES = (
 )
 _EXPECTING = re.compile("raises|suppress|expect", re.IGNORECASE)
 
+MOST_PARSED = 64
+_parsed: dict[str, tuple[list[str], ast.Module | None]] = {}
+
 
 def fate_of(error_type: type[BaseException], frames: list[FrameType]) -> Fate:
     """`frames` is the stack, innermost first."""
@@ -94,17 +96,17 @@ def is_tried(frame: FrameType) -> bool:
     )
 
 
-@functools.lru_cache(maxsize=64)
-def _parsed(text: str) -> ast.Module | None:
-    try:
-        with quiet_compiler():
-            return ast.parse(text) if text else None
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
-
-
 def syntax_of(path: str) -> ast.Module | None:
-    return _parsed("".join(linecache.getlines(path)))
+    lines = linecache.getlines(path)
+    if path not in _parsed or _parsed[path][0] is not lines:
+        if len(_parsed) >= MOST_PARSED:
+            _parsed.clear()
+        try:
+            with quiet_compiler():
+                _parsed[path] = lines, ast.parse("".join(lines)) if lines else None
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            _parsed[path] = lines, None
+    return _parsed[path][1]
 
 
 def _operations(code: CodeType) -> set[str]:
@@ -128,20 +130,17 @@ def _blocks_around(tree: ast.AST, line: int) -> list[Any]:
         guards = hasattr(node, "handlers") or isinstance(node, ast.With | ast.AsyncWith)
         if guards and node.body[0].lineno <= line <= node.body[-1].end_lineno:
             blocks.insert(0, node)
-        node = next((child for child in _statements_in(node) if _holds(child, line)), None)
+        node = _statement_at(node, line)
     return blocks
 
 
-def _statements_in(node: ast.AST) -> Iterator[Any]:
-    for child in ast.iter_child_nodes(node):
-        if isinstance(child, ast.match_case):
-            yield from child.body
-        elif isinstance(child, ast.stmt | ast.ExceptHandler):
-            yield child
-
-
-def _holds(node: Any, line: int) -> bool:
-    return bool(node.lineno <= line <= node.end_lineno)
+def _statement_at(node: ast.AST, line: int) -> Any:
+    blocks = [getattr(node, field, ()) for field in ("body", "handlers", "orelse", "finalbody")]
+    for block in (*blocks, *(case.body for case in getattr(node, "cases", ()))):
+        at = bisect_left(block, line, key=lambda statement: statement.end_lineno)
+        if at < len(block) and block[at].lineno <= line:
+            return block[at]
+    return None
 
 
 def _fate_in(

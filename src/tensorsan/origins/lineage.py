@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +15,7 @@ from tensorsan.origins.probes import Site
 from tensorsan.origins.tags import Tags
 from tensorsan.origins.values import facts_of
 
+NEAREST_BINDINGS = 12  # consulted on each side, for a name that is assigned very often
 MOST_MARKS = 12  # kept for a structure
 # How many parts of a structure are looked at.
 VISITS_OF_A_READ, VISITS_OF_A_RESULT, VISITS_OF_A_CHECKPOINT = 40, 160, 4000
@@ -221,7 +223,12 @@ def _key(site: Site) -> tuple[int, str]:
 
 
 def _bindings(site: Site) -> Sequence[Site]:
-    return site.source.bindings.get(_key(site), ()) if site.form in (plan.NAME, plan.ATTRIBUTE) else ()
+    found = site.source.bindings.get(_key(site), ()) if site.form in (plan.NAME, plan.ATTRIBUTE) else ()
+    if len(found) <= 3 * NEAREST_BINDINGS:
+        return found
+    # They are in the order of the source, but for the contents of lists, which come last.
+    here = bisect_left(found, site.place.line, key=lambda binding: binding.place.line)
+    return [*found[max(0, here - NEAREST_BINDINGS) : here + NEAREST_BINDINGS], *found[-NEAREST_BINDINGS:]]
 
 
 def _earlier(site: Site, facts: Facts) -> Mark | None:
