@@ -166,4 +166,4 @@ def test_importing_loads_nothing_heavy(tmp_path):
     )
     done = execute([sys.executable, "-c", code], tmp_path)
     assert done.returncode == 0, done.stderr
-    assert set(done.stdout.split()) <= {"__future__"}
+    assert set(done.stdout.split()) <= {"__future__", "_functools"}

@@ -81,8 +81,9 @@ class Collator:
         is_list = self._batched and type(samples) is list
         by_path: dict[values.Path, list[Mark]] = {}
         for number, sample in enumerate(samples[: 8 * SAMPLES_READ] if is_list else [samples]):
-            # Statements back off after their first runs, so later samples have tags only if the first do.
-            if number == SAMPLES_READ and all(len(marks) in (0, number) for marks in by_path.values()):
+            # Later samples have tags only if the first do, unless one brought a new dtype.
+            agree = all(len(marks) in (0, number) for marks in by_path.values())
+            if number == SAMPLES_READ and agree and len(self._usual) == 1:
                 break
             for path, leaf in _leaves(sample):
                 if len(by_path.setdefault(path, [])) < SAMPLES_READ and (mark := tags.current(leaf)):

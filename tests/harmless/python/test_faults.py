@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -39,7 +40,8 @@ def messages(folder):
 
 
 def notices(done):
-    return [line for line in done.stderr.splitlines() if line and "no findings" not in line]
+    unwrapped = re.sub(r"\n +", " ", done.stderr)  # A long path makes a notice wrap.
+    return [line for line in unwrapped.splitlines() if line and "no findings" not in line]
 
 
 @pytest.mark.parametrize("own_group", [False, True])
